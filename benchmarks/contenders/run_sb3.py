@@ -1,0 +1,34 @@
+"""Stable-Baselines3 on Gymnasium, with a one-threaded process for each seed."""
+
+import multiprocessing
+import time
+
+import stable_baselines3
+import torch
+from workloads import TARGET_PERIOD, report, requested
+
+
+def seconds_to_train(seed: int) -> float:
+    workload, _, steps = requested()
+    torch.set_num_threads(1)
+    model = getattr(stable_baselines3, workload.agent)(
+        "MlpPolicy",
+        workload.env,
+        policy_kwargs={"net_arch": list(workload.hidden)},
+        batch_size=workload.batch_size,
+        buffer_size=steps,
+        learning_starts=0,
+        train_freq=1,
+        seed=seed,
+        device="cpu",
+        **({"target_update_interval": TARGET_PERIOD} if workload.agent == "DQN" else {}),
+    )
+    began = time.perf_counter()
+    model.learn(steps)
+    return time.perf_counter() - began
+
+
+if __name__ == "__main__":
+    _, seeds, steps = requested()
+    with multiprocessing.get_context("spawn").Pool(seeds) as pool:
+        report(seeds * steps, max(pool.map(seconds_to_train, range(seeds), chunksize=1)), 0.0)

@@ -1,0 +1,44 @@
+"""The work that every contender does, and how it reports. This file imports nothing but the standard library.
+
+One environment for each seed, one update a step from the first step, ReLU, float32, Adam, no evaluation.
+"""
+
+import json
+import sys
+from typing import NamedTuple
+
+
+class Workload(NamedTuple):
+    agent: str
+    env: str
+    hidden: tuple[int, ...]
+    batch_size: int
+    steps: int  # for each of many seeds
+    flops: float  # in the matrix products of one step
+
+
+def _flops(width: int, batch_size: int, passes: float) -> float:
+    return 2 * width * width * batch_size * passes
+
+
+# Passes through a hidden-to-hidden layer: 1 forward, 2 more for both gradients, 1 more for only the input's.
+WORKLOADS = {
+    "dqn": Workload("DQN", "CartPole-v1", (64, 64), 32, 2_000, _flops(64, 32, 4)),
+    "ddpg": Workload("DDPG", "Pendulum-v1", (64, 64), 64, 1_000, _flops(64, 64, 10)),
+    "td3": Workload("TD3", "Pendulum-v1", (64, 64), 64, 1_000, _flops(64, 64, 11.5)),
+    "sac": Workload("SAC", "Pendulum-v1", (64, 64), 100, 500, _flops(64, 100, 16)),
+    "sac-wide": Workload("SAC", "Pendulum-v1", (256, 256), 256, 100, _flops(256, 256, 16)),
+}
+TARGET_PERIOD = 200
+
+
+def requested() -> tuple[Workload, int, int]:
+    """The workload, seeds and steps on the command line."""
+    name, seeds, steps = sys.argv[1:4]
+    return WORKLOADS[name], int(seeds), int(steps)
+
+
+def report(steps: int, seconds: float, compile_seconds: float, device: object = None) -> None:
+    stats = device.memory_stats() if device else None
+    found = {"rate": steps / seconds, "compile": compile_seconds, "device": getattr(device, "device_kind", "cpu")}
+    print(json.dumps(found | {"device_bytes": stats["peak_bytes_in_use"] if stats else 0}))

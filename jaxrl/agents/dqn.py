@@ -1,0 +1,81 @@
+"""Deep Q-learning (Mnih et al. 2015), with Double (van Hasselt et al. 2016) and Dueling (Wang et al. 2016)."""
+
+import optax
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxrl.agents.base import AgentState, every, initial_state
+from jaxrl.agents.epsilon_greedy import EpsilonGreedy, value_of
+from jaxrl.agents.neural import NeuralAgent
+from jaxrl.core import networks, spaces
+from jaxrl.core.component import MAX_COUNT, setting
+from jaxrl.core.losses import bootstrap_target, td_loss
+from jaxrl.core.networks import MLP, Network
+from jaxrl.core.spaces import Discrete, Space
+from jaxrl.core.types import Batch, PyTree, UpdateInfo
+from jaxrl.errors import JaxrlError
+
+
+class DQN(EpsilonGreedy, NeuralAgent):
+    """A Q-network that regresses on the values of a delayed copy of itself."""
+
+    learning_rate: float = setting(1e-3, "the optimizer's rate", at_least=0)
+    target_period: int = setting(200, "updates between moves of the target network", at_least=1, at_most=MAX_COUNT)
+    tau: float = setting(1.0, "how far the target network moves each time; 1 is a hard copy", above=0, at_most=1)
+    double: bool = setting(False, "choose the next action with the online network")
+    dueling: bool = setting(False, "learn Q as V + A − mean A")
+    huber: bool = setting(False, "use the Huber loss in place of the squared error")
+    network: Network | None = setting(None, "a Flax module from observations to Q-values, in place of `hidden`")
+
+    def check(self) -> None:
+        if self.network is not None and self.normalize_observations:
+            raise JaxrlError("normalize_observations applies to the default network, not to a network of your own")
+
+    def init(self, key: Array, observation_space: Space, action_space: Space) -> AgentState:
+        observation_space, action_space = self.accept_spaces(observation_space, action_space)
+        params = networks.init(
+            self._network(observation_space, action_space), key, self._outputs(action_space), spaces.zeros(observation_space)
+        )
+        return initial_state(params, self.optimizer(self.learning_rate).init(params), observation_space, action_space)
+
+    def q_values(self, state: AgentState, obs: PyTree) -> Array:
+        network = self._network(state.observation_space, state.action_space)
+        return self._combine(networks.apply(network, state.params, obs))
+
+    def update(
+        self, key: Array, state: AgentState, batch: Batch, update_count: ArrayLike
+    ) -> tuple[AgentState, UpdateInfo]:
+        network = self._network(state.observation_space, state.action_space)
+        next_q = self.q_values(state._replace(params=state.target_params), batch.next_obs)
+        next_value = value_of(next_q, self.act(state, batch.next_obs)) if self.double else next_q.max(axis=-1)
+        target = bootstrap_target(batch, next_value, self.gamma)
+
+        def loss_of(params: PyTree) -> tuple[Array, tuple[PyTree, UpdateInfo]]:
+            output, statistics = networks.train(network, params, batch.obs)
+            q = value_of(self._combine(output), batch.action)
+            loss = td_loss(target - q, batch.weight, self.huber)
+            return loss, (statistics, UpdateInfo(target - q, {"loss": loss, "q": q.mean()}))
+
+        params, optimizer_state, info = self.descend(
+            loss_of, state.params, state.optimizer_state, self.learning_rate, update_count, self.max_gradient_norm
+        )
+        target_params = every(
+            self.target_period,
+            update_count,
+            lambda old: optax.incremental_update(params, old, self.tau),
+            state.target_params,
+        )
+        return state._replace(params=params, target_params=target_params, optimizer_state=optimizer_state), info
+
+    def _outputs(self, action_space: Discrete) -> int:
+        return action_space.n + self.dueling
+
+    def _network(self, observation_space: Space, action_space: Discrete) -> Network:
+        outputs = self._outputs(action_space)
+        return self.network or MLP(observation_space, self.hidden, outputs, standardize=self.normalize_observations)
+
+    def _combine(self, output: Array) -> Array:
+        if not self.dueling:
+            return output
+        value, advantage = output[..., :1], output[..., 1:]
+        return value + advantage - advantage.mean(axis=-1, keepdims=True)

@@ -1,0 +1,51 @@
+"""What the agents that train networks have in common: their settings, and a gradient step."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxrl.agents.base import Agent
+from jaxrl.core.component import MAX_COUNT, setting
+from jaxrl.core.losses import linear_decay
+from jaxrl.core.types import PyTree
+
+Optimizer: TypeAlias = Callable[[Any], optax.GradientTransformation]
+"""A function from a learning rate, which may be traced, to an optax transform."""
+
+Loss: TypeAlias = Callable[[PyTree], tuple[Array, tuple[PyTree, Any]]]
+"""From variables to `(loss, (statistics, report))`, where the statistics come from `networks.train`."""
+
+
+class NeuralAgent(Agent):
+    """An agent that learns by gradient descent."""
+
+    hidden: tuple[int, ...] = setting((64, 64), "widths of the hidden ReLU layers", at_least=1, at_most=16_384)
+    optimizer: Optimizer = setting(optax.adam, "adam, adamw, rmsprop or sgd")
+    final_rate_share: float = setting(1.0, "share of each learning rate left after its decay", at_least=0, at_most=1)
+    rate_decay_updates: int = setting(
+        20_000, "updates over which the learning rates fall linearly", at_least=1, at_most=MAX_COUNT, traced=True
+    )
+    max_gradient_norm: float | None = setting(None, "clip the gradient of the value loss to this norm", above=0)
+    normalize_observations: bool = setting(False, "standardize observations by their running statistics")
+
+    def descend(
+        self,
+        loss_of: Loss,
+        variables: PyTree,
+        optimizer_state: PyTree,
+        rate: ArrayLike,
+        update_count: ArrayLike,
+        max_norm: ArrayLike | None = None,
+    ) -> tuple[PyTree, PyTree, Any]:
+        """The variables and the optimizer's state after one step, and what the loss reported."""
+        gradient, (statistics, report) = jax.grad(loss_of, has_aux=True)(variables)
+        if max_norm is not None:
+            gradient = optax.tree.scale(max_norm / jnp.maximum(optax.tree.norm(gradient), max_norm), gradient)
+        transform = self.optimizer(rate * linear_decay(1.0, self.final_rate_share, self.rate_decay_updates, update_count))
+        change, optimizer_state = transform.update(gradient, optimizer_state, variables)
+        return optax.apply_updates(variables, change) | statistics, optimizer_state, report

@@ -1,0 +1,1 @@
+"""What every other layer is made of: components, spaces, transitions, networks and losses."""

@@ -1,0 +1,107 @@
+"""Experiments as plain data. Reading one back builds only parts from the catalog, so it runs no stored code."""
+
+import dataclasses
+import functools
+import hashlib
+import json
+import types
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxrl.catalog import OPTIMIZERS, PARTS
+from jaxrl.core.component import setting_fields
+from jaxrl.errors import JaxrlError
+
+
+class NeedsOriginalError(JaxrlError):
+    """A description names something of the user's own, which only the user can supply."""
+
+
+def describe(value: Any, depth: int = 0) -> Any:
+    """`value` in terms that JSON can hold. What is not built in gets a `custom` name, and enough to tell it apart."""
+    inner = functools.partial(describe, depth=depth + 1)
+    if value is None or isinstance(value, bool | int | str):
+        return value
+    if isinstance(value, float):
+        return float(value) if np.isfinite(value) else {"float": str(value)}
+    if isinstance(value, np.ndarray | np.generic | jax.Array):
+        return inner(np.asarray(value).tolist())
+    if isinstance(value, tuple | list):
+        return list(map(inner, value))
+    if depth > 12:  # a user's object may refer to itself
+        return {"custom": _full_name(type(value))}
+    if isinstance(value, dict):
+        return {str(name): inner(item) for name, item in value.items()}
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = {field.name: inner(getattr(value, field.name)) for field in setting_fields(value)}
+        if PARTS.get(type(value).__name__) is type(value):
+            return {"type": type(value).__name__} | fields
+        is_gymnax_params = type(value).__module__.startswith("gymnax.")
+        return fields if is_gymnax_params else {"custom": _full_name(type(value))} | fields
+    for name, optimizer in OPTIMIZERS.items():
+        if value is optimizer:
+            return {"function": name}
+    return {"custom": _full_name(value if hasattr(value, "__qualname__") else type(value))} | inner(_insides(value))
+
+
+def rebuild(description: Any) -> Any:
+    """The value that `describe` was given."""
+    if isinstance(description, list):
+        return tuple(map(rebuild, description))
+    if not isinstance(description, dict):
+        return description
+    if "custom" in description:
+        raise NeedsOriginalError(f"this run uses {description['custom']}, which is not part of jaxrl")
+    if "float" in description:
+        return float(description["float"])
+    if "function" in description:
+        return _look_up(OPTIMIZERS, description["function"])
+    fields = {name: rebuild(item) for name, item in description.items() if name != "type"}
+    return _look_up(PARTS, description["type"])(**fields) if "type" in description else fields
+
+
+def differences(old: Any, new: Any, path: str = "") -> list[str]:
+    """A phrase for each setting in which two descriptions differ."""
+    if isinstance(old, dict) and isinstance(new, dict) and _kind(old) == _kind(new):
+        names = dict.fromkeys([*old, *new])
+        return [found for name in names for found in differences(old.get(name), new.get(name), f"{path}{name}.")]
+    return [] if old == new else [f"{path[:-1] or 'experiment'} was {brief(old)}, now {brief(new)}"]
+
+
+def brief(description: Any) -> str:
+    """A described value in a few characters."""
+    text = str(isinstance(description, dict) and _kind(description) or description)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def fingerprint(description: Any) -> str:
+    return hashlib.sha256(json.dumps(description, sort_keys=True).encode()).hexdigest()[:8]
+
+
+def _kind(description: dict[str, Any]) -> Any:
+    return description.get("type") or description.get("custom") or description.get("function")
+
+
+def _look_up(table: dict[str, Any], name: str) -> Any:
+    if name not in table:
+        raise JaxrlError(f"this run uses {name!r}, which this version of jaxrl does not have")
+    return table[name]
+
+
+def _full_name(named: Any) -> str:
+    # Without the module, which changes when a script is imported rather than run.
+    return named.__qualname__
+
+
+def _insides(value: Any) -> dict[str, Any]:
+    """What tells one of the user's functions or objects from another of the same name, in any process."""
+    if isinstance(value, functools.partial):
+        return {"of": value.func, "args": value.args, "keywords": value.keywords}
+    if isinstance(value, types.FunctionType):
+        code = value.__code__
+        constants = [item for item in code.co_consts if isinstance(item, int | float)]
+        captured = [cell.cell_contents for cell in value.__closure__ or ()]
+        return {"uses": code.co_names, "numbers": constants, "captures": captured, "defaults": value.__defaults__}
+    return {} if isinstance(value, type | types.ModuleType) else dict(getattr(value, "__dict__", {}))

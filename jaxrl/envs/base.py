@@ -1,0 +1,57 @@
+"""The contract between an environment and the training loop."""
+
+import abc
+from collections.abc import Callable
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxrl.core.component import Component
+from jaxrl.core.spaces import Space
+from jaxrl.core.types import Outcome, PyTree
+
+
+class Environment(Component, abc.ABC):
+    """Pure functions of a world, which holds all that changes in an episode. It never resets itself.
+
+    `reset` and `step` are the true task, on which policies are scored. `training_reset` and `shaping` may make
+    training easier.
+    """
+
+    @property
+    @abc.abstractmethod
+    def observation_space(self) -> Space: ...
+
+    @property
+    @abc.abstractmethod
+    def action_space(self) -> Space: ...
+
+    @abc.abstractmethod
+    def reset(self, key: Array) -> tuple[PyTree, PyTree]:
+        """A new world and its first observation."""
+
+    @abc.abstractmethod
+    def step(self, key: Array, world: PyTree, action: PyTree) -> tuple[PyTree, Outcome]:
+        """The next world and the outcome. A time limit is `truncated`, never `terminated`."""
+
+    def training_reset(self, key: Array, progress: ArrayLike) -> tuple[PyTree, PyTree]:
+        """A new training episode, when the share `progress` of the run is done."""
+        return self.reset(key)
+
+    def shaping(self, world: PyTree, next_world: PyTree, gamma: ArrayLike) -> Array:
+        """A reward that is added for learning and left out of every reported return."""
+        return jnp.zeros((), jnp.float32)
+
+    def tally(self, world: PyTree) -> dict[str, Array]:
+        """Counts to add up over every world that training reaches, such as visits to each cell."""
+        return {}
+
+    def grade(self, keys: Array, q_values: Callable[[PyTree], Array], gamma: ArrayLike) -> dict[str, Array]:
+        """Exact checks of a trained agent's action values, on the worlds that `reset` gives for `keys`."""
+        return {}
+
+    @property
+    def solved_return(self) -> float | None:
+        """The mean return at which the task counts as solved, if there is an accepted one."""
+        return None

@@ -1,0 +1,152 @@
+"""gymnax environments behind our contract. gymnax is slow to import, so it loads on first use."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxrl.core import spaces
+from jaxrl.core.component import derived, setting
+from jaxrl.core.spaces import Box, Discrete, Space
+from jaxrl.core.types import Outcome, PyTree
+from jaxrl.envs.base import Environment
+from jaxrl.errors import JaxrlError, unknown
+
+# These return floats that are only ever 0 or 1. As booleans they take a quarter of the replay.
+_BINARY_IMAGES = {f"{game}-MinAtar" for game in ("Asterix", "Breakout", "Freeway", "Seaquest", "SpaceInvaders")}
+
+
+class _Signature(NamedTuple):
+    observation_space: Space
+    action_space: Space
+    world_dtypes: tuple[np.dtype, ...]
+
+
+class Gymnax(Environment):
+    """`Gymnax("CartPole-v1")`, or `Gymnax(env, params)` for an environment or wrapper of your own."""
+
+    env: Any = setting(help="the registered name")
+    params: Any = setting(None, traced=True)
+    _signature: _Signature = derived()
+
+    def check(self) -> None:
+        vars(self)["env"] = _registered_name(self.env) or self.env
+        if not hasattr(self._env, "default_params"):
+            raise JaxrlError(f"Gymnax needs a registered name or a gymnax environment, not {self.env!r}")
+        params = self._env.default_params if self.params is None else self.params
+        if isinstance(params, dict):
+            params = self.replace(params=None).override({f"params.{k}": v for k, v in params.items()}).params
+        vars(self)["params"] = params
+        vars(self)["_signature"] = self._find_signature()
+
+    def replace(self, **changes: Any) -> "Gymnax":
+        stale_params = {"params": None} if changes.get("env", self.env) != self.env else {}
+        return super().replace(**stale_params | changes)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Gymnax) or jax.tree.structure(self) != jax.tree.structure(other):
+            return False
+        return all(map(np.array_equal, jax.tree.leaves(self), jax.tree.leaves(other)))
+
+    @property
+    def observation_space(self) -> Space:
+        return self._signature.observation_space
+
+    @property
+    def action_space(self) -> Space:
+        return self._signature.action_space
+
+    def reset(self, key: Array) -> tuple[PyTree, PyTree]:
+        obs, world = self._env.reset(key, self.params)
+        return self._steady(world, obs)
+
+    def step(self, key: Array, world: PyTree, action: PyTree) -> tuple[PyTree, Outcome]:
+        obs, world, reward, terminated, truncated = self._raw_step(key, world, action)
+        world, obs = self._steady(world, obs)
+        reward, terminated, truncated = (jnp.reshape(scalar, ()) for scalar in (reward, terminated, truncated))
+        return world, Outcome(obs, reward.astype(jnp.float32), terminated.astype(bool), truncated.astype(bool))
+
+    @property
+    def _env(self) -> Any:
+        return _make(self.env) if isinstance(self.env, str) else self.env
+
+    def _raw_step(self, key: Array, world: PyTree, action: PyTree) -> tuple[Any, ...]:
+        from gymnax.environments.environment import Environment as GymnaxEnvironment
+
+        env = self._env
+        if getattr(type(env), "step", None) is GymnaxEnvironment.step:
+            obs, world, reward, terminated, _ = env.step_env(key, world, action, self.params)
+            return obs, world, reward, terminated, env.is_truncated(world, self.params)
+        # A wrapper's `step_env` skips the wrapper, so take its `step` and undo the automatic reset.
+        result = env.step(key, world, action, self.params)
+        if len(result) != 6:
+            raise JaxrlError(
+                f"{type(env).__name__}.step returns {len(result)} values; it must follow gymnax 1.1 and return "
+                "(obs, state, reward, terminated, truncated, info), so that a time limit is not taken for the end"
+            )
+        _, world, reward, terminated, truncated, info = result
+        return info["final_observation"], world, reward, terminated, truncated
+
+    def _steady(self, world: PyTree, obs: PyTree) -> tuple[PyTree, PyTree]:
+        """Give reset and step the same types, which gymnax does not."""
+        leaves, structure = jax.tree.flatten(world)
+        leaves = [jnp.asarray(x).astype(dtype) for x, dtype in zip(leaves, self._signature.world_dtypes, strict=True)]
+        obs = spaces.map_space(lambda part, x: jnp.asarray(x).astype(part.dtype), self.observation_space, obs)
+        return structure.unflatten(leaves), obs
+
+    def _find_signature(self) -> _Signature:
+        with jax.ensure_compile_time_eval():
+            declared = self._env.observation_space(self.params), self._env.action_space(self.params)
+            observation_space, action_space = spaces.as_space(declared)
+
+        def first_step() -> tuple[Any, ...]:
+            key = jax.random.key(0)
+            first_world = self._env.reset(key, self.params)[1]
+            obs, world, *_ = self._raw_step(key, first_world, spaces.zeros(action_space))
+            return obs, jax.tree.map(lambda a, b: jnp.stack([a, jnp.reshape(b, a.shape)]), first_world, world)
+
+        obs, worlds = jax.eval_shape(first_step)
+        is_binary = isinstance(self.env, str) and self.env in _BINARY_IMAGES
+        observation_space = spaces.map_space(functools.partial(_with_real_dtype, is_binary=is_binary), observation_space, obs)
+        return _Signature(observation_space, action_space, tuple(leaf.dtype for leaf in jax.tree.leaves(worlds)))
+
+
+def to_gymnax(env: Environment) -> tuple[Any, Any]:
+    """A single-agent environment as gymnax's `(env, params)`, for other libraries."""
+    from jaxrl.envs.gymnax_export import Exported
+
+    if spaces.action_kind(spaces.as_space(env.action_space)) == "multi-agent":
+        raise JaxrlError(f"gymnax has one agent and one reward, and {type(env).__name__} has several")
+    exported = Exported(env)
+    return exported, exported.default_params
+
+
+def _with_real_dtype(space: Box | Discrete, obs: jax.ShapeDtypeStruct, is_binary: bool) -> Space:
+    """Some environments declare another type than they return."""
+    if isinstance(space, Discrete):
+        return space
+    return Box(space.low, space.high, space.shape, bool if is_binary else spaces.narrow(obs.dtype))
+
+
+@functools.cache
+def _make(name: str) -> Any:
+    import gymnax
+
+    if name not in gymnax.registered_envs:
+        raise unknown("gymnax environment", name, gymnax.registered_envs)
+    with jax.ensure_compile_time_eval():
+        return gymnax.make(name)[0]
+
+
+def _registered_name(env: Any) -> str | None:
+    """The name under which `gymnax.make` gives this environment. Instances hash by identity; names can be stored."""
+    import gymnax
+
+    name = getattr(env, "name", None)
+    if name not in gymnax.registered_envs or type(env) is not type(_make(name)):
+        return None
+    ours, theirs = jax.tree.flatten(vars(env)), jax.tree.flatten(vars(_make(name)))
+    return name if ours[1] == theirs[1] and all(map(np.array_equal, ours[0], theirs[0])) else None

@@ -1,0 +1,1 @@
+"""Mazes: their rules, maps and exact solutions."""

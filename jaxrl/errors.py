@@ -1,0 +1,19 @@
+"""The one error that jaxrl raises for bad input."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class JaxrlError(ValueError):
+    """Input that jaxrl refuses. The message is one line and names the cause."""
+
+
+def unknown(kind: str, name: object, known: Iterable[str]) -> JaxrlError:
+    """The error for a name that does not exist, with the nearest one that does."""
+    names = list(known)
+    text = str(name).lower()
+    by_lower = {candidate.lower(): candidate for candidate in names}
+    same_ending = [candidate for candidate in by_lower if candidate.endswith(f".{text.lstrip('-')}")]
+    nearest = same_ending or difflib.get_close_matches(text, by_lower, n=1)
+    hint = f"did you mean {by_lower[nearest[0]]!r}?" if nearest else f"choose from: {', '.join(names) or 'nothing'}"
+    return JaxrlError(f"unknown {kind} {name!r}; {hint}")

@@ -1,0 +1,1 @@
+"""Statistics, summaries and plots of plain arrays."""

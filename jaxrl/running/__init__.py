@@ -1,0 +1,1 @@
+"""The host side of training: tiles, workers, the run folder and results."""

@@ -1,0 +1,96 @@
+"""The compiled programs that train and score a tile."""
+
+import functools
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, Future
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxrl import evaluation, loop
+from jaxrl.agents import AgentState
+from jaxrl.core.types import PyTree
+from jaxrl.evaluation import Score
+from jaxrl.experiment import Experiment
+
+# These go on our own compiles alone: a jit that carries options cannot run inside a user's.
+_XLA_OPTIONS: dict[str, dict[str, Any]] = {
+    "cpu": {
+        "xla_cpu_prefer_vector_width": 512,
+        # Keep our barriers until after fusion, and keep each kernel on its worker's core.
+        "xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner",
+    },
+    "gpu": {"xla_gpu_deterministic_ops": True},
+}
+
+
+class Best(NamedTuple):
+    """The weights with the highest evaluation so far; of equals, the latest."""
+
+    params: PyTree
+    returns: Array
+    step: Array
+
+
+class Programs(NamedTuple):
+    """Each takes stacked experiments first."""
+
+    init: Callable[..., Any]
+    advance: Callable[..., Any]
+    assess: Callable[..., Any]
+    grade: Callable[..., Any]
+
+
+def stack(experiments: Sequence[Experiment]) -> Experiment:
+    """One experiment whose leaves have an axis over runs, in 32 bits whatever JAX's default."""
+
+    def column(*values: Any) -> np.ndarray:
+        array = np.stack([np.asarray(value) for value in values])
+        return array.astype({"f": np.float32, "i": np.int32}.get(array.dtype.kind, array.dtype))
+
+    return jax.tree.map(column, *experiments)
+
+
+def compile_programs(experiment: Experiment, width: int, device: Any, pool: Executor) -> list[Future[Any]]:
+    """Start compiling the `Programs` for tiles of `width` runs. JAX caches them, so asking again is cheap."""
+    sharding = jax.sharding.SingleDeviceSharding(device)
+
+    def lower(function: Callable[..., Any], batched: tuple[Any, ...], *shared: Any, donate: int | None = None) -> Any:
+        shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), (*batched, *shared))
+        return _jitted(function, len(batched), len(shared), donate, device.platform).lower(*shapes)
+
+    experiments, count = stack([experiment] * width), np.int32(0)
+    init = lower(_init, (experiments, np.zeros(width, np.uint32)))
+    started, (state, best) = pool.submit(init.compile), init.out_info
+    return [
+        started,
+        pool.submit(lower(loop.advance, (experiments, state), count, count, donate=1).compile),
+        pool.submit(lower(_assess, (experiments, state.agent, state.root, best), count, count, count).compile),
+        pool.submit(lower(evaluation.grade, (experiments, state.agent, state.root)).compile),
+    ]
+
+
+@functools.cache
+def _jitted(function: Callable[..., Any], batched: int, shared: int, donate: int | None, platform: str) -> Any:
+    mapped = jax.vmap(function, (0,) * batched + (None,) * shared)
+    return jax.jit(mapped, donate_argnums=donate, compiler_options=_XLA_OPTIONS.get(platform))
+
+
+def _init(experiment: Experiment, seed: Array) -> tuple[loop.LoopState, Best]:
+    state = loop.init(experiment, jax.random.key(seed, impl="threefry2x32"))
+    return state, Best(jax.tree.map(jnp.copy, state.agent.params), jnp.float32(-jnp.inf), jnp.int32(0))
+
+
+def _assess(
+    experiment: Experiment, state: AgentState, root: Array, best: Best, step: Array, episodes: Array, stream: Array
+) -> tuple[Score, Array, dict[str, Array], Best]:
+    """The score, whether the run is still sound, the schedules, and the best weights."""
+    score = evaluation.score(experiment, state, root, episodes, stream)
+    # A network that is all NaN still picks actions and earns rewards, so the weights must be checked too.
+    sound = jnp.all(jnp.array([jnp.isfinite(leaf).all() for leaf in [score.returns, *jax.tree.leaves(state.params)]]))
+    better = functools.partial(jnp.where, sound & (score.returns >= best.returns))
+    best = jax.tree.map(better, Best(state.params, score.returns, step), best)
+    return score, sound, experiment.agent.schedules(step), best
