@@ -1,0 +1,114 @@
+"""What every agent must do."""
+
+import chex
+import gymnasium
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from probes import HYBRID, KEY, UNEVEN, OneState, stored, trained
+
+import jaxrl
+from jaxrl import Box, Discrete, Experiment, JaxrlError, PrioritizedReplay, loop
+from jaxrl.core import spaces
+
+pytestmark = pytest.mark.usefixtures("strict_ranks")
+
+QUICK = {"gamma": 0.9, "hidden": (16,), "tau": 0.2, "critic_learning_rate": 0.01}
+CASES = [
+    (jaxrl.DQN(gamma=0.9, hidden=(16,), target_period=5, learning_rate=0.01), Discrete(2)),
+    (jaxrl.TabularQ(gamma=0.9), Discrete(2)),
+    (jaxrl.DDPG(**QUICK), UNEVEN),
+    (jaxrl.TD3(**QUICK), UNEVEN),
+    (jaxrl.SAC(**QUICK, temperature=1e-4, temperature_learning_rate=0), UNEVEN),
+    (jaxrl.HybridDDPG(**QUICK), HYBRID),
+    (jaxrl.MADDPG(**QUICK), (UNEVEN, UNEVEN)),
+]
+every_agent = pytest.mark.parametrize(("agent", "actions"), CASES, ids=[type(agent).__name__ for agent, _ in CASES])
+
+
+def probe(agent, actions):
+    return Experiment(env=OneState(actions=actions), agent=agent, steps=2_000, batch_size=8)
+
+
+@every_agent
+def test_a_time_limit_does_not_cut_the_learned_value_and_actions_stay_in_bounds(agent, actions):
+    experiment = probe(agent, actions)
+    state, _ = trained(experiment)
+    value = jax.jit(agent.value)(state.agent, experiment.env.observe(0))
+    assert value == pytest.approx(10, abs=0.4)  # taking the limit for the end would give 3.57
+    for space, taken in zip(spaces.simple_spaces(actions), jax.tree.leaves(stored(state.replay).action), strict=True):
+        low, high = (space.low, space.high) if isinstance(space, Box) else (0, space.n - 1)
+        assert ((low <= taken) & (taken <= high)).all()
+
+
+@every_agent
+def test_a_batch_of_prioritized_n_step_runs_lowers_for_a_gpu_with_no_host_callback(agent, actions):
+    experiment = probe(agent, actions).replace(replay=PrioritizedReplay(n_step=3))
+    traced = jax.jit(jax.vmap(loop.run, (None, 0))).trace(experiment, jax.random.split(KEY, 2))
+    assert "callback" not in traced.lower(lowering_platforms=("cuda",)).as_text()
+    assert traced.out_info[1].returns.shape == (2, experiment.evaluations)
+
+
+@every_agent
+@pytest.mark.parametrize("x64", [False, True])
+def test_pure_functions_keep_their_types_under_vmap_and_scan(agent, actions, x64):
+    seen = OneState(actions=actions).observation_space
+
+    def use(key):
+        state = agent.init(key, seen, actions)
+        for shape in [(), (2, 3)]:
+            obs, expected = spaces.zeros(seen, shape), spaces.zeros(actions, shape)
+            chex.assert_trees_all_equal_shapes_and_dtypes(agent.act(state, obs), expected)
+            chex.assert_trees_all_equal_shapes_and_dtypes(agent.explore(key, state, obs, 0)[0], expected)
+        obs, reward = spaces.zeros(seen, (4,)), jnp.zeros((4, *spaces.reward_shape(actions)), jnp.float32)
+        batch = jaxrl.Batch(obs, spaces.zeros(actions, (4,)), reward, obs, jnp.zeros(4, bool))
+        return jax.lax.scan(lambda state, count: agent.update(key, state, batch, count), state, jnp.arange(5))[1]
+
+    with jax.enable_x64(x64):
+        info = jax.eval_shape(jax.vmap(use), jax.random.split(KEY, 2))
+    assert info.td_error.shape == (2, 5, 4, *spaces.reward_shape(actions))
+    assert info.metrics["loss"].shape == info.metrics["q"].shape == (2, 5)
+
+
+@every_agent
+def test_numpy_weights_work_inside_a_users_jit(agent, actions):
+    env = OneState(actions=actions)
+    shapes = jax.eval_shape(agent.init, KEY, env.observation_space, actions)
+    state = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
+    _, value = jax.jit(lambda obs: (agent.act(state, obs), agent.value(state, obs)))(env.observe(0))
+    assert value == 0
+
+
+@pytest.mark.parametrize(
+    ("agent", "name"), [(jaxrl.DQN(hidden=()), "CartPole-v1"), (jaxrl.SAC(hidden=()), "Pendulum-v1")]
+)
+def test_agents_act_in_a_gymnasium_environment(agent, name):
+    env = gymnasium.make(name)
+    act = jax.jit(lambda obs: agent.act(agent.init(KEY, env.observation_space, env.action_space), obs))
+    assert env.action_space.contains(np.asarray(act(env.reset(seed=0)[0])))
+
+
+@pytest.mark.parametrize("agent", [jaxrl.DDPG(), jaxrl.TD3(), jaxrl.SAC()], ids=["DDPG", "TD3", "SAC"])
+@pytest.mark.parametrize(
+    ("low", "high", "cause"), [(-np.inf, 1, "finite"), (-3e38, 3e38, "finite"), (2, 1, "below"), (1, 1, "below")]
+)
+def test_unusable_bounds_are_refused(agent, low, high, cause):
+    with pytest.raises(JaxrlError, match=cause):
+        agent.init(KEY, UNEVEN, Box([0, low], [1, high]))
+
+
+@pytest.mark.parametrize(
+    ("agent", "env", "remedy"),
+    [
+        (jaxrl.DQN(), jaxrl.envs.Pendulum(), "use DDPG, TD3 or SAC"),
+        (jaxrl.SAC(), jaxrl.envs.GridWorld(), "use DQN"),
+        (jaxrl.DDPG(), jaxrl.envs.Moving(), "use HybridDDPG"),
+        (jaxrl.DDPG(), jaxrl.envs.Spread(), "use MADDPG"),
+        (jaxrl.MADDPG(), jaxrl.envs.Pendulum(), "needs multi-agent actions"),
+        (jaxrl.TabularQ(), jaxrl.envs.GridWorld(), "one-hot"),
+    ],
+)
+def test_the_wrong_kind_of_agent_is_refused_with_a_remedy(agent, env, remedy):
+    with pytest.raises(JaxrlError, match=remedy):
+        Experiment(env=env, agent=agent, steps=100)

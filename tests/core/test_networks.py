@@ -1,0 +1,73 @@
+import chex
+import jax
+import numpy as np
+import pytest
+from probes import KEY
+
+from jaxrl import Box, Discrete
+from jaxrl.core import networks
+from jaxrl.core.products import affine
+
+pytestmark = pytest.mark.usefixtures("strict_ranks")
+
+apply, train = (jax.jit(function, static_argnums=0) for function in (networks.apply, networks.train))
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).normal(size=shape).astype(np.float32)
+
+
+@pytest.mark.parametrize(
+    ("rows", "inputs", "outputs"),
+    [((), 3, 2), ((5,), 8, 9), ((5,), 9, 8), ((2, 3), 12, 10), ((129,), 3, 12), ((129,), 12, 1)],
+)
+def test_affine_and_its_gradients_equal_the_plain_product(rows, inputs, outputs):
+    x, kernel, bias, slope = normal(*rows, inputs), normal(inputs, outputs), normal(outputs), normal(*rows, outputs)
+
+    @jax.jit
+    def value_and_gradients(*arguments):
+        value, backward = jax.vjp(affine, *arguments)
+        return value, *backward(slope)
+
+    flat_x, flat_slope = x.reshape(-1, inputs), slope.reshape(-1, outputs)
+    expected = x @ kernel + bias, slope @ kernel.T, flat_x.T @ flat_slope, flat_slope.sum(axis=0)
+    chex.assert_trees_all_close(value_and_gradients(x, kernel, bias), expected, atol=1e-4)
+
+
+def test_convolution_equals_the_library_one():
+    images, kernel, bias = normal(2, 5, 4, 3), normal(3, 3, 3, 16), normal(16)
+    variables = {"params": {"Dense_0": {"kernel": kernel.reshape(27, 16), "bias": bias}}}
+    plain = jax.lax.conv_general_dilated(images, kernel, (1, 1), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC"))
+    expected = np.maximum(np.asarray(plain) + bias, 0).reshape(2, -1)
+    np.testing.assert_allclose(apply(networks.Convolution(), variables, images), expected, atol=1e-5)
+
+
+def test_a_discrete_observation_acts_as_its_one_hot():
+    kernel, bias, index = normal(4, 3), normal(3), np.array([3, 0])
+    found = apply(networks.MLP(Discrete(4), (), 3), {"params": {"layer_0": {"kernel": kernel, "bias": bias}}}, index)
+    np.testing.assert_allclose(found, np.eye(4)[index] @ kernel + bias, atol=1e-6)
+
+
+def test_standardize_uses_the_statistics_of_every_training_batch():
+    layer, batches = networks.Standardize(), normal(4, 8, 2) * [1, 50] + np.arange(4)[:, None, None]
+    variables = layer.init(KEY, batches[0])
+    for batch in batches:
+        _, variables = train(layer, variables, batch)
+    rows = batches.reshape(-1, 2)
+    np.testing.assert_allclose(apply(layer, variables, rows), (rows - rows.mean(axis=0)) / rows.std(axis=0), atol=1e-5)
+
+
+def test_batch_norm_trains_on_the_batch_and_acts_on_running_statistics():
+    network, x = networks.MLP(Box(-9, 9, (2,)), (3,), 1, "batch"), normal(8, 2)
+    variables = jax.device_get(jax.jit(lambda: networks.init(network, KEY, 1, x[0]))())
+    first, second = variables["params"]["layer_0"], variables["params"]["layer_1"]
+    hidden = x @ first["kernel"] + first["bias"]
+
+    def output(mean, var):
+        return np.maximum((hidden - mean) / np.sqrt(var + 1e-5), 0) @ second["kernel"] + second["bias"]
+
+    found, statistics = jax.device_get(train(network, variables, x))
+    running = {"mean": 0.01 * hidden.mean(axis=0), "var": 0.99 + 0.01 * hidden.var(axis=0)}
+    np.testing.assert_allclose(found, output(hidden.mean(axis=0), hidden.var(axis=0)), atol=1e-4)
+    chex.assert_trees_all_close(statistics["batch_stats"]["norm_1"], running, atol=1e-6)
+    np.testing.assert_allclose(apply(network, variables | statistics, x), output(**running), atol=1e-5)

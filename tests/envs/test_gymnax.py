@@ -1,0 +1,96 @@
+import chex
+import gymnax
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from gymnax.wrappers.purerl import GymnaxWrapper
+from probes import KEY, Counter
+
+from jaxrl import JaxrlError
+from jaxrl.envs import Gymnax, Pendulum, Spread, to_gymnax
+
+
+@jax.jit
+def outcomes(env, actions):
+    return jax.lax.scan(lambda world, action: env.step(KEY, world, action), env.reset(KEY)[0], actions)[1]
+
+
+class DoubleReward(GymnaxWrapper):
+    def step(self, key, state, action, params=None):
+        obs, state, reward, *rest = self._env.step(key, state, action, params)
+        return obs, state, 2 * reward, *rest
+
+
+class OldStyle(GymnaxWrapper):
+    def step(self, key, state, action, params=None):
+        obs, state, reward, terminated, truncated, info = self._env.step(key, state, action, params)
+        return obs, state, reward, terminated | truncated, info
+
+
+def test_a_time_limit_truncates_and_a_fall_terminates_with_the_true_last_observation():
+    limited = outcomes(Gymnax("CartPole-v1", {"max_steps_in_episode": 3}), np.ones(15, int))
+    assert limited.truncated[:3].tolist() == [False, False, True]
+    assert not limited.terminated[2]
+    falling = jax.device_get(outcomes(Gymnax("CartPole-v1"), np.ones(15, int)))
+    assert not falling.truncated.any()
+    assert abs(falling.obs[falling.terminated][0, 2]) > np.radians(12)
+
+
+def test_a_wrapper_is_honoured_and_its_automatic_reset_is_undone():
+    env, params = gymnax.make("CartPole-v1")
+    params, actions = params.replace(max_steps_in_episode=3), np.ones(3, int)
+    plain, wrapped = (outcomes(Gymnax(each, params), actions) for each in (env, DoubleReward(env)))
+    chex.assert_trees_all_close(wrapped, plain._replace(reward=2 * plain.reward), atol=1e-6)
+
+
+def test_an_environment_that_merges_its_endings_is_refused():
+    with pytest.raises(JaxrlError, match="returns 5 values"):
+        Gymnax(OldStyle(gymnax.make("CartPole-v1")[0]))
+
+
+def test_a_wrong_name_suggests_the_right_one():
+    with pytest.raises(JaxrlError, match="did you mean 'CartPole-v1'"):
+        Gymnax("CartPole-v0")
+
+
+def test_instances_and_physics_share_one_tree_structure():
+    named = Gymnax("CartPole-v1")
+    assert Gymnax(*gymnax.make("CartPole-v1")) == named
+    heavy = named.override({"params.gravity": 20})
+    assert heavy != named
+    assert jax.tree.structure(heavy) == jax.tree.structure(named)
+
+
+def test_minatar_observations_are_only_zero_or_one_so_booleans_lose_nothing():
+    env, params = gymnax.make("Breakout-MinAtar")
+
+    def step(state, key):
+        obs, state, *_ = env.step(key, state, jax.random.randint(key, (), 0, env.num_actions), params)
+        return state, obs
+
+    frames = jax.jit(lambda: jax.lax.scan(step, env.reset(KEY, params)[1], jax.random.split(KEY, 500))[1])()
+    assert np.unique(np.asarray(frames)).tolist() == [0, 1]
+    assert Gymnax("Breakout-MinAtar").observation_space.dtype == bool
+
+
+@pytest.mark.parametrize("terminates", [False, True])
+def test_an_exported_environment_resets_itself_and_tells_its_endings_apart(terminates):
+    env, params = to_gymnax(Counter(limit=2, terminates=terminates))
+    _, state = env.reset(KEY, params)
+    for _ in range(2):
+        obs, state, reward, terminated, truncated, info = env.step(KEY, state, 0, params)
+    assert (obs[0], info["final_observation"][0], reward) == (0, 2, 1)
+    assert (terminated, truncated) == (terminates, not terminates)
+
+
+def test_an_exported_environment_comes_back_unchanged():
+    env, actions = Pendulum(max_steps=4), jnp.ones((4, 1))
+    again = Gymnax(*to_gymnax(env))
+    assert (again.observation_space, again.action_space) == (env.observation_space, env.action_space)
+    chex.assert_trees_all_close(outcomes(again, actions), outcomes(env, actions), atol=1e-5)
+
+
+def test_several_agents_cannot_be_exported():
+    with pytest.raises(JaxrlError, match="one agent"):
+        to_gymnax(Spread())

@@ -1,0 +1,72 @@
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from probes import KEY
+
+from jaxrl import Box, Discrete, JaxrlError, PrioritizedReplay, Replay, Transition
+
+pytestmark = pytest.mark.usefixtures("strict_ranks")
+both_replays = pytest.mark.parametrize("kind", [Replay, PrioritizedReplay])
+
+add = jax.jit(lambda replay, state, transition: replay.add(state, transition))
+sample = jax.jit(lambda replay, state, gamma: replay.sample(KEY, state, 500, gamma).batch)
+
+
+def numbered_rows(replay, endings):
+    """A replay whose n-th row observes n and pays n + 1. `endings` is [step, env]: 1 terminates, 2 truncates."""
+    state = replay.init(Discrete(1_000), Discrete(1_000), endings.shape[1])
+    for number, ending in zip(np.arange(endings.size).reshape(endings.shape), endings, strict=True):
+        state = add(replay, state, Transition(number, number, number + 1.0, number + 500, ending == 1, ending == 2))
+    return state
+
+
+@both_replays
+@pytest.mark.parametrize(("adds", "kept"), [(1, range(3)), (3, range(9)), (4, range(2, 12)), (11, range(23, 33))])
+def test_exactly_the_latest_rows_are_drawn(kind, adds, kept):
+    replay = kind(capacity=10)
+    state = numbered_rows(replay, np.zeros((adds, 3), int))
+    assert state.size == len(kept)
+    assert set(sample(replay, state, 0.9).obs.tolist()) == set(kept)
+
+
+@both_replays
+@pytest.mark.parametrize(("num_envs", "capacity"), [(1, 7), (3, 10)])
+@given(data=st.data(), gamma=st.sampled_from([0.0, 0.5, 0.9, 1.0]))
+def test_n_step_returns_equal_a_plain_walk_through_the_history(kind, num_envs, capacity, data, gamma):
+    step = st.lists(st.sampled_from([0, 0, 0, 1, 2]), min_size=num_envs, max_size=num_envs)
+    endings = np.array(data.draw(st.lists(step, min_size=1, max_size=16)))
+    replay = kind(capacity=capacity, n_step=3)
+    batch = jax.device_get(sample(replay, numbered_rows(replay, endings), gamma))
+
+    def walk(first):
+        path = [first]
+        while len(path) < 3 and not endings.flat[path[-1]] and path[-1] + num_envs < endings.size:
+            path.append(path[-1] + num_envs)
+        reward = sum(gamma**ahead * (number + 1) for ahead, number in enumerate(path))
+        return first, reward, path[-1] + 500, endings.flat[path[-1]] == 1, len(path)
+
+    found = np.stack([batch.action, batch.reward, batch.next_obs, batch.terminated, batch.horizon], axis=1)
+    np.testing.assert_allclose(found, [walk(first) for first in batch.obs.tolist()], rtol=1e-5)
+
+
+def test_n_step_returns_keep_each_agents_reward_apart():
+    replay, pair = Replay(capacity=4, n_step=2), (Discrete(9), Discrete(9))
+    state = replay.init(pair, pair)
+    for time, reward in enumerate(np.float32([[1, 10], [4, 60]])):
+        state = add(replay, state, Transition((time, time), (0, 0), reward, (time + 1, time + 1), False, False))
+    batch = jax.device_get(sample(replay, state, 0.5))
+    np.testing.assert_allclose(batch.reward, np.array([[3, 40], [4, 60]])[batch.obs[0]])
+    np.testing.assert_array_equal(batch.horizon, 2 - batch.obs[0])
+
+
+def test_misuse_is_refused_with_its_cause():
+    replay, space = Replay(capacity=4, n_step=2), Box(0, 1, ())
+    with pytest.raises(JaxrlError, match="cannot hold one step of 5"):
+        replay.init(space, space, 5)
+    state = replay.init(space, space, 2)
+    with pytest.raises(JaxrlError, match="takes 2 transitions at a time"):
+        add(replay, state, Transition(0.0, 0.0, 0.0, 0.0, False, False))
+    with pytest.raises(JaxrlError, match="gamma"):
+        sample(replay, state, None)
