@@ -22,7 +22,7 @@ CASES = [
     (jaxrl.TD3(**QUICK), UNEVEN),
     (jaxrl.SAC(**QUICK, temperature=1e-4, temperature_learning_rate=0), UNEVEN),
     (jaxrl.HybridDDPG(**QUICK), HYBRID),
-    (jaxrl.MADDPG(**QUICK), (UNEVEN, UNEVEN)),
+    (jaxrl.MADDPG(**QUICK), (HYBRID, HYBRID)),
 ]
 every_agent = pytest.mark.parametrize(("agent", "actions"), CASES, ids=[type(agent).__name__ for agent, _ in CASES])
 
@@ -48,6 +48,14 @@ def test_a_batch_of_prioritized_n_step_runs_lowers_for_a_gpu_with_no_host_callba
     traced = jax.jit(jax.vmap(loop.run, (None, 0))).trace(experiment, jax.random.split(KEY, 2))
     assert "callback" not in traced.lower(lowering_platforms=("cuda",)).as_text()
     assert traced.out_info[1].returns.shape == (2, experiment.evaluations)
+
+
+@every_agent
+def test_no_traced_setting_is_ignored(agent, actions):
+    experiment = probe(agent, actions).replace(replay=PrioritizedReplay())
+    program = jax.jit(loop.run).lower(experiment, KEY).as_text(debug_info=True)  # names only the inputs that it reads
+    names = [f"experiment{jax.tree_util.keystr(path)}" for path, _ in jax.tree.leaves_with_path(experiment)]
+    assert [name for name in names if f'"{name}"' not in program] == []
 
 
 @every_agent

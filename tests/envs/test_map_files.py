@@ -89,6 +89,11 @@ def test_a_bad_map_is_refused_with_its_file_and_cause(file_of, text, cause):
         GridWorld.from_file(file_of(text))
 
 
+def test_a_goal_set_on_a_wall_is_refused(file_of):
+    with pytest.raises(JaxrlError, match=r"maze.txt: the goal \(0, 2\) is blocked"):
+        GridWorld.from_file(file_of(DRAWN), goal=(0, 2))
+
+
 def test_a_missing_file_is_refused(tmp_path):
     with pytest.raises(JaxrlError, match="cannot read the map"):
         GridWorld.from_file(tmp_path / "absent.txt")
