@@ -25,7 +25,9 @@ SCRIPTS = {"jaxrl": "run_jaxrl.py", "vmap": "run_jaxrl.py", "rejax": "run_rejax.
 def peer_python(peer: str) -> str:
     """The interpreter of a peer's environment. rejax gets our own JAX, with the same GPU plugin if we have one."""
     installed = importlib.metadata.distributions()
-    same_jax = [f"{each.name}=={each.version}" for each in installed if each.name.replace("_", "-").split("-")[0] == "jax"]
+    same_jax = [
+        f"{each.name}=={each.version}" for each in installed if each.name.replace("_", "-").split("-")[0] == "jax"
+    ]
     same_jax = [pin.replace("-plugin==", "-plugin[with-cuda]==") for pin in same_jax]
     needs = {"rejax": ["rejax==0.1.3", "gymnax==0.0.9", *same_jax], "sb3": ["stable-baselines3>=2.9,<3"]}[peer]
     home = HERE.parent / f".venv-{peer}"
@@ -43,7 +45,9 @@ def measure(python: str, contender: str, workload: str, seeds: int, steps: int) 
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"{contender} failed on {workload} with {seeds} seeds")
-    return json.loads(output.splitlines()[-1]) | {"host_bytes": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)}
+    return json.loads(output.splitlines()[-1]) | {
+        "host_bytes": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    }
 
 
 def table(found: dict[tuple[str, int], list[dict]]) -> str:
@@ -73,7 +77,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=["dqn"], help=f"any of: {', '.join(WORKLOADS)}")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 16, 64, 1024])
-    parser.add_argument("--steps", type=int, help="for each seed; by default the workload's, and ten times that for one")
+    parser.add_argument(
+        "--steps", type=int, help="for each seed; by default the workload's, and ten times that for one"
+    )
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--contenders", nargs="+", choices=SCRIPTS, default=list(SCRIPTS))
     parser.add_argument("--rejax-python", help="an interpreter that already has rejax")

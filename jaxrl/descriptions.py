@@ -72,7 +72,7 @@ def differences(old: Any, new: Any, path: str = "") -> list[str]:
 
 def brief(description: Any) -> str:
     """A described value in a few characters."""
-    text = str(isinstance(description, dict) and _kind(description) or description)
+    text = str((isinstance(description, dict) and _kind(description)) or description)
     return text if len(text) <= 60 else f"{text[:57]}..."
 
 

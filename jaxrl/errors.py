@@ -1,7 +1,9 @@
 """The one error that jaxrl raises for bad input."""
 
 import difflib
+import importlib
 from collections.abc import Iterable
+from types import ModuleType
 
 
 class JaxrlError(ValueError):
@@ -17,3 +19,13 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> JaxrlError:
     nearest = same_ending or difflib.get_close_matches(text, by_lower, n=1)
     hint = f"did you mean {by_lower[nearest[0]]!r}?" if nearest else f"choose from: {', '.join(names) or 'nothing'}"
     return JaxrlError(f"unknown {kind} {name!r}; {hint}")
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """An optional dependency, or an error that says how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise JaxrlError(
+            f'this needs {module}: run pip install {module}, or pip install ".[{extra}]" in a clone'
+        ) from None

@@ -95,7 +95,9 @@ def _play(experiment: Experiment, state: AgentState, keys: Array, wanted: Array)
 
     world, obs = jax.vmap(env.reset)(_keys_at(keys, 0))
     expected = jnp.where(wanted, agent.value(state, obs), 0.0).astype(jnp.float32)
-    first = _Rollout(jnp.zeros((), jnp.int32), world, obs, wanted, _zeros(state, wanted.shape)._replace(expected=expected))
+    first = _Rollout(
+        jnp.zeros((), jnp.int32), world, obs, wanted, _zeros(state, wanted.shape)._replace(expected=expected)
+    )
     return jax.lax.while_loop(lambda now: now.running.any() & (now.time < MAX_EPISODE_STEPS), step, first).sums
 
 

@@ -23,7 +23,9 @@ class Experiment(Component):
     num_envs: int = setting(1, "environments that a run steps together", at_least=1, at_most=65_536)
     train_every: int = setting(1, "environment steps between rounds of updates", at_least=1, at_most=MAX_COUNT)
     updates_per_train: int = setting(1, "updates in a round", at_least=1, at_most=1_000_000)
-    evaluations: int = setting(20, "greedy evaluations, evenly spaced, the last at the end", at_least=1, at_most=100_000)
+    evaluations: int = setting(
+        20, "greedy evaluations, evenly spaced, the last at the end", at_least=1, at_most=100_000
+    )
     eval_episodes: int = setting(10, "episodes in an evaluation", at_least=1, at_most=1_000_000)
     final_episodes: int | None = setting(
         None, "episodes in the last evaluation; if unset, as in the others", at_least=1, at_most=1_000_000

@@ -1,24 +1,68 @@
 """Ready experiments, tuned to learn their tasks."""
 
-import math
 import os
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from jaxrl.agents import DDPG, DQN, SAC, TD3
-from jaxrl.envs import GridWorld, Pendulum, RandomMaze
+import numpy as np
+
+from jaxrl.agents import DDPG, DQN, MADDPG, SAC, TD3, Gaussian, HybridDDPG, OrnsteinUhlenbeck
+from jaxrl.core.component import list_settings
+from jaxrl.envs import GridWorld, Gymnax, Moving, Pendulum, RandomMaze, SpeakerListener, Spread
 from jaxrl.errors import JaxrlError, unknown
 from jaxrl.experiment import Experiment
 from jaxrl.replay import Replay
 
 PRESETS: dict[str, Callable[[], Experiment]] = {}
 
+_Settings = dict[str, Any]
+_SHOWN_FOR_A_MAP = ["env.observation", "env.starts", "env.max_steps", "agent.gamma", "steps"]
 
-def preset(name: str) -> Experiment:
-    """A ready experiment by name."""
+
+def preset(
+    name: str, changes: Mapping[str, Any] | None = None, *, maze: str | os.PathLike[str] | None = None
+) -> Experiment:
+    """A ready experiment, with `changes` by dotted path.
+
+    `preset("maze", maze=FILE)` fits the experiment to a map, and prints what it derived. What `changes` sets is kept.
+    """
     if name not in PRESETS:
         raise unknown("preset", name, PRESETS)
-    return PRESETS[name]()
+    changes = dict(changes or {})
+    if maze is None:
+        return PRESETS[name]().override(changes)
+    if name != "maze":
+        raise JaxrlError(f"a map goes with the preset 'maze', not with {name!r}")
+    on_map = {path: changes[f"env.{path}"] for path in ("start", "goal", "max_steps") if f"env.{path}" in changes}
+    env = GridWorld.from_file(maze, **on_map)
+    experiment = _fit_to_map(env, changes.get("steps")).override(changes)
+    settings = list_settings(experiment)
+    shown = ", ".join(f"{path}={settings[path][0]}" for path in _SHOWN_FOR_A_MAP if path in settings)
+    print(f"{maze}: {env.shape[0]}×{env.shape[1]}, shortest path {env.shortest_path}. Using {shown}", file=sys.stderr)
+    return experiment
+
+
+def _fit_to_map(env: GridWorld, steps: int | None) -> Experiment:
+    """A step changes a far cell's value by about 0.01; n-step returns and a falling rate lift that above noise."""
+    cells, depth = int(np.sum(env.distances > 0)), int(env.distances.max())
+    budget = max(20_000, int(round(600 * cells * max(1, depth / 100) ** 0.5, -3)))
+    base = Experiment(
+        env.replace(observation="one-hot", starts="random"),
+        DQN(gamma=round(1 - 0.5 / max(depth, 5), 6), hidden=(32,), learning_rate=5e-4, target_period=1, double=True),
+        budget if steps is None else steps,
+        Replay(max(20_000, 100 * cells), n_step=5),
+        batch_size=32,
+        eval_episodes=1,
+    )
+    decay = {"epsilon_decay_steps": max(1, base.steps // 4), "epsilon_end": 0.1}
+    return _with_falling_rates(base.replace(agent=base.agent.replace(**decay)), 0.1)
+
+
+def _with_falling_rates(experiment: Experiment, final_share: float) -> Experiment:
+    """Learning rates that fall over the whole run, so that the last weights are settled ones."""
+    updates = experiment.updates_after(experiment.total_steps)
+    return experiment.override({"agent.final_rate_share": final_share, "agent.rate_decay_updates": updates})
 
 
 def _register(make: Callable[[], Experiment]) -> Callable[[], Experiment]:
@@ -28,14 +72,108 @@ def _register(make: Callable[[], Experiment]) -> Callable[[], Experiment]:
 
 @_register
 def _maze() -> Experiment:
-    """DQN on the empty 5×5 maze, by the classic recipe."""
-    return Experiment(
-        GridWorld(), DQN(gamma=0.9), 40_000, Replay(20_000), batch_size=32, warmup_steps=32, eval_episodes=1
-    )
+    """DQN on the empty 5×5 maze by the classic recipe, or with --maze FILE, fitted to your own map."""
+    return Experiment(GridWorld(), DQN(gamma=0.9), 40_000, Replay(20_000), 32, warmup_steps=32, eval_episodes=1)
+
+
+@_register
+def _random_maze() -> Experiment:
+    """Double DQN on 5×5 maps, scored on maps that it never saw."""
+    agent = DQN(gamma=0.9, double=True, epsilon_decay_steps=40_000)
+    scoring: _Settings = {"eval_episodes": 100, "final_episodes": 1_000}
+    return _with_falling_rates(Experiment(RandomMaze(max_steps=50), agent, 200_000, train_every=2, **scoring), 0.1)
+
+
+@_register
+def _random_maze_8() -> Experiment:
+    """The same on 8×8 maps."""
+    changes = {"env.size": 8, "steps": 500_000, "agent.hidden": (128, 64), "agent.epsilon_decay_steps": 100_000}
+    return _with_falling_rates(_random_maze().override(changes | {"train_every": 4, "num_envs": 4}), 0.1)
 
 
 @_register
 def _pendulum() -> Experiment:
     """DDPG swings a pendulum up."""
-    agent = DDPG(gamma=0.98, hidden=(128,), actor_learning_rate=3e-4, critic_learning_rate=3e-3)
-    return Experiment(Pendulum(), agent, 20_000, warmup_steps=1_000, final_episodes=2_000)
+    experiment = Experiment(Pendulum(), DDPG(), 20_000, Replay(n_step=3), warmup_steps=1_000, final_episodes=2_000)
+    return _with_falling_rates(experiment, 0.05)
+
+
+@_register
+def _pendulum_td3() -> Experiment:
+    """TD3 on the same task."""
+    return _with_falling_rates(_pendulum().replace(agent=TD3(tau=0.01)), 0.05)
+
+
+@_register
+def _pendulum_sac() -> Experiment:
+    """SAC on the same task."""
+    return _with_falling_rates(_pendulum().replace(agent=SAC(actor_learning_rate=3e-3, tau=0.02)), 0.05)
+
+
+@_register
+def _cartpole() -> Experiment:
+    """Double DQN balances gymnax's CartPole-v1."""
+    agent = DQN(gamma=0.997, learning_rate=2e-3, double=True, epsilon_decay_steps=8_000, epsilon_end=0.2)
+    scoring: _Settings = {"final_episodes": 100, "solved_return": 475}
+    return Experiment(Gymnax("CartPole-v1"), agent, 50_000, Replay(n_step=10), train_every=2, **scoring)
+
+
+@_register
+def _acrobot() -> Experiment:
+    """Double DQN swings up gymnax's Acrobot-v1."""
+    agent = DQN(double=True, epsilon_decay_steps=10_000, epsilon_end=0.02, normalize_observations=True)
+    scoring: _Settings = {"final_episodes": 200, "solved_return": -100}
+    return _with_falling_rates(Experiment(Gymnax("Acrobot-v1"), agent, 100_000, Replay(n_step=3), **scoring), 0.02)
+
+
+@_register
+def _mountain_car() -> Experiment:
+    """Double DQN climbs gymnax's MountainCar-v0."""
+    changes = {"env": Gymnax("MountainCar-v0"), "steps": 120_000, "agent.learning_rate": 3e-3, "solved_return": -110}
+    return _with_falling_rates(_acrobot().override(changes), 0.02)
+
+
+@_register
+def _mountain_car_continuous() -> Experiment:
+    """DDPG with Ornstein-Uhlenbeck noise climbs gymnax's MountainCarContinuous-v0."""
+    noise = OrnsteinUhlenbeck(sigma=0.5, decay_steps=300_000)
+    rates: _Settings = {"actor_learning_rate": 1e-4, "critic_learning_rate": 1e-3}
+    agent = DDPG(gamma=0.999, hidden=(32, 32), noise=noise, normalize_observations=True, **rates)
+    scoring: _Settings = {"final_episodes": 100, "solved_return": 90}
+    return Experiment(Gymnax("MountainCarContinuous-v0"), agent, 300_000, Replay(300_000, 5), train_every=4, **scoring)
+
+
+@_register
+def _breakout() -> Experiment:
+    """Double DQN with a small convolution plays MinAtar's Breakout."""
+    agent = DQN(hidden=(64,), learning_rate=5e-4, target_period=250, double=True, epsilon_decay_steps=100_000)
+    pace: _Settings = {"warmup_steps": 5_000, "num_envs": 4, "train_every": 4}
+    experiment = Experiment(
+        Gymnax("Breakout-MinAtar"), agent, 400_000, Replay(n_step=3), 32, **pace, final_episodes=100
+    )
+    return _with_falling_rates(experiment, 0.1)
+
+
+@_register
+def _spread() -> Experiment:
+    """MADDPG: three agents cover three landmarks."""
+    agent = MADDPG(gamma=0.9, tau=0.01, actor_learning_rate=1e-3, critic_learning_rate=3e-3)
+    pace: _Settings = {"batch_size": 128, "warmup_steps": 10_000, "num_envs": 16, "train_every": 16}
+    scoring: _Settings = {"eval_episodes": 100, "final_episodes": 1_000}
+    return _with_falling_rates(Experiment(Spread(), agent, 800_000, Replay(300_000), **pace, **scoring), 0.1)
+
+
+@_register
+def _speaker_listener() -> Experiment:
+    """MADDPG: one agent learns to tell another where to go."""
+    return _with_falling_rates(_spread().replace(env=SpeakerListener(), steps=400_000), 0.1)
+
+
+@_register
+def _moving() -> Experiment:
+    """HybridDDPG chooses to accelerate, turn or brake, and by how much, to stop in a target."""
+    noise = Gaussian(sigma=0.2, final_share=0.3, decay_steps=200_000)
+    agent = HybridDDPG(gamma=0.98, critic_learning_rate=1e-3, noise=noise, normalize_observations=True)
+    pace: _Settings = {"warmup_steps": 5_000, "num_envs": 4, "train_every": 4}
+    scoring: _Settings = {"eval_episodes": 50, "final_episodes": 1_000}
+    return _with_falling_rates(Experiment(Moving(), agent, 400_000, Replay(200_000, 3), **pace, **scoring), 0.1)

@@ -17,7 +17,12 @@ def draw_rows(buffer, count, key):
 def algorithm_for(workload: Workload, steps: int):
     # Its DQN and TD3 have two hidden layers of 64, as the workloads do. It empties these dicts, so none is shared.
     particular = {
-        "DQN": {"agent_kwargs": {"activation": "relu"}, "ddqn": False, "polyak": 0, "target_update_freq": TARGET_PERIOD},
+        "DQN": {
+            "agent_kwargs": {"activation": "relu"},
+            "ddqn": False,
+            "polyak": 0,
+            "target_update_freq": TARGET_PERIOD,
+        },
         "TD3": {"actor_kwargs": {"activation": "relu"}, "critic_kwargs": {"activation": "relu"}},
         "SAC": {"hidden_layer_sizes": workload.hidden},
     }

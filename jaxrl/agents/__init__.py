@@ -10,4 +10,16 @@ from jaxrl.agents.sac import SAC
 from jaxrl.agents.tabular_q import TabularQ
 from jaxrl.agents.td3 import TD3
 
-__all__ = ["DDPG", "DQN", "MADDPG", "HybridDDPG", "SAC", "TD3", "Agent", "AgentState", "Gaussian", "OrnsteinUhlenbeck", "TabularQ"]
+__all__ = [
+    "DDPG",
+    "DQN",
+    "MADDPG",
+    "SAC",
+    "TD3",
+    "Agent",
+    "AgentState",
+    "Gaussian",
+    "HybridDDPG",
+    "OrnsteinUhlenbeck",
+    "TabularQ",
+]

@@ -82,6 +82,7 @@ class ActorCritic(NeuralAgent):
 
     def critic_values(self, state: AgentState, critics: PyTree, obs: PyTree, unit: Array) -> Array:
         """The lowest value that any of `critics` gives."""
+        critics = jax.tree.map(jnp.asarray, critics)  # vmap cannot hand NumPy arrays to a custom gradient
         values = jax.vmap(lambda critic: networks.apply(self._critic(state), critic, obs, unit))(critics)[..., 0]
         return functools.reduce(jnp.minimum, values)
 

@@ -40,7 +40,7 @@ def every(period: int, update_count: ArrayLike, change: Callable[[PyTree], PyTre
     """`change(value)` on each `period`-th update, and `value` on the others."""
     if period == 1:
         return change(value)
-    return jax.lax.cond((update_count + 1) % period == 0, change, lambda same: same, value)
+    return jax.lax.cond(jnp.mod(update_count + 1, period) == 0, change, lambda same: same, value)
 
 
 class Agent(Component, abc.ABC):
@@ -55,9 +55,8 @@ class Agent(Component, abc.ABC):
         found = action_kind(action_space)
         if self.action_kind not in (None, found):
             remedy = f"for {found} actions use {_AGENTS_FOR[found]}" if found else "no built-in agent fits that"
-            raise JaxrlError(
-                f"{type(self).__name__} needs {self.action_kind} actions, but the action space is {action_space}; {remedy}"
-            )
+            need = f"{type(self).__name__} needs {self.action_kind} actions"
+            raise JaxrlError(f"{need}, but the action space is {action_space}; {remedy}")
 
     def accept_spaces(self, observation_space: Any, action_space: Any) -> tuple[Space, Space]:
         """The spaces, which may be Gymnasium's or gymnax's, as ours, once they have passed `check_spaces`."""

@@ -34,7 +34,10 @@ class DQN(EpsilonGreedy, NeuralAgent):
     def init(self, key: Array, observation_space: Space, action_space: Space) -> AgentState:
         observation_space, action_space = self.accept_spaces(observation_space, action_space)
         params = networks.init(
-            self._network(observation_space, action_space), key, self._outputs(action_space), spaces.zeros(observation_space)
+            self._network(observation_space, action_space),
+            key,
+            self._outputs(action_space),
+            spaces.zeros(observation_space),
         )
         return initial_state(params, self.optimizer(self.learning_rate).init(params), observation_space, action_space)
 

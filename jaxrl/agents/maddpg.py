@@ -5,7 +5,7 @@ critic sees, made of the other agents' observations and actions. Agents of one s
 """
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sized
 from typing import Any, ClassVar
 
 import jax
@@ -41,7 +41,9 @@ class MADDPG(HybridDDPG):
     def check_spaces(self, observation_space: Space, action_space: Space) -> None:
         super().check_spaces(observation_space, action_space)
         if type(observation_space) is not tuple or len(observation_space) != len(action_space):
-            raise JaxrlError(f"with {len(action_space)} agents the observation space must be a tuple of that many spaces")
+            raise JaxrlError(
+                f"with {len(action_space)} agents the observation space must be a tuple of that many spaces"
+            )
 
     def init(self, key: Array, observation_space: Space, action_space: Space) -> AgentState:
         state = AgentState(None, None, None, *self.accept_spaces(observation_space, action_space))
@@ -83,10 +85,15 @@ class MADDPG(HybridDDPG):
         next_obs = self._with_context(state, batch.next_obs, next_action)
         keys, rewards = jax.random.split(key, len(state.action_space)), jnp.moveaxis(batch.reward, -1, 0)
 
-        def update(own: AgentState, key: Array, *rows: PyTree) -> tuple[AgentState, UpdateInfo]:
-            return self._member.update(key, own, Batch(*rows, batch.terminated, batch.horizon, batch.weight), update_count)
+        def update(own: AgentState, key: Array, rows: dict[str, PyTree]) -> tuple[AgentState, UpdateInfo]:
+            return self._member.update(key, own, batch._replace(**rows), update_count)
 
-        updated = self._map_groups(state, update, keys, obs, batch.action, rewards, next_obs)
+        _check_length(state, rewards)
+        rows = [
+            {"obs": obs[agent], "action": batch.action[agent], "reward": reward, "next_obs": next_obs[agent]}
+            for agent, reward in enumerate(rewards)
+        ]
+        updated = self._map_groups(state, update, keys, rows)
         infos = jax.tree.map(lambda *each: jnp.stack(each, -1), *_ungroup(state, [info for _, info in updated]))
         metrics = {name: values.mean() for name, values in infos.metrics.items()}
         return _with_groups(state, [own for own, _ in updated]), UpdateInfo(infos.td_error, metrics)
@@ -120,9 +127,10 @@ class MADDPG(HybridDDPG):
         _check_length(state, *values)
         results = []
         for index, group in enumerate(_groups(state)):
-            own = AgentState(*(None if part is None else part[index] for part in state[:3]), *self._spaces(state, group))
+            learned = [None if part is None else part[index] for part in state[:3]]
+            own = AgentState._make([*learned, *self._spaces(state, group)])
             stacked = (jax.tree.map(lambda *each: jnp.stack(each), *(value[i] for i in group)) for value in values)
-            results.append(jax.vmap(function)(own, *stacked))
+            results.append(jax.vmap(function)(jax.tree.map(jnp.asarray, own), *stacked))
         return results
 
     def _each(self, state: AgentState, function: Callable[..., Any], *values: Any) -> tuple[Any, ...]:
@@ -137,7 +145,7 @@ def _groups(state: AgentState) -> list[list[int]]:
 
 def _ungroup(state: AgentState, stacked: list[Any]) -> tuple[Any, ...]:
     """One entry for each agent, from a stack for each group."""
-    found = {}
+    found: dict[int, Any] = {}
     for group, stack in zip(_groups(state), stacked, strict=True):
         found |= {agent: jax.tree.map(operator.itemgetter(place), stack) for place, agent in enumerate(group)}
     return tuple(found[agent] for agent in sorted(found))
@@ -148,7 +156,9 @@ def _with_groups(state: AgentState, groups: list[AgentState]) -> AgentState:
     return state._replace(params=params, target_params=targets, optimizer_state=optimizers)
 
 
-def _check_length(state: AgentState, *values: Sequence[Any]) -> None:
+def _check_length(state: AgentState, *values: Sized) -> None:
     for value in values:
         if len(value) != len(state.action_space):
-            raise JaxrlError(f"expected a tuple with an entry for each of {len(state.action_space)} agents, not {len(value)}")
+            raise JaxrlError(
+                f"expected a tuple with an entry for each of {len(state.action_space)} agents, not {len(value)}"
+            )

@@ -46,6 +46,8 @@ class NeuralAgent(Agent):
         gradient, (statistics, report) = jax.grad(loss_of, has_aux=True)(variables)
         if max_norm is not None:
             gradient = optax.tree.scale(max_norm / jnp.maximum(optax.tree.norm(gradient), max_norm), gradient)
-        transform = self.optimizer(rate * linear_decay(1.0, self.final_rate_share, self.rate_decay_updates, update_count))
+        transform = self.optimizer(
+            rate * linear_decay(1.0, self.final_rate_share, self.rate_decay_updates, update_count)
+        )
         change, optimizer_state = transform.update(gradient, optimizer_state, variables)
         return optax.apply_updates(variables, change) | statistics, optimizer_state, report

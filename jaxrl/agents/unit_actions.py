@@ -24,7 +24,9 @@ def check_bounds(space: Space) -> None:
             if not np.isfinite(width).all():
                 raise JaxrlError(f"action bounds must be finite, not {bounds}; give the action space its real limits")
             if not (width > 0).all():
-                raise JaxrlError(f"each action's low bound must be below its high one, not {bounds}; swap or widen them")
+                raise JaxrlError(
+                    f"each action's low bound must be below its high one, not {bounds}; swap or widen them"
+                )
 
 
 def encode(space: Space, action: PyTree) -> Array:

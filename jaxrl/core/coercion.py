@@ -27,6 +27,13 @@ def coerce(name: str, value: Any, annotation: Any) -> Any:
         raise JaxrlError(f"{name} must be {_in_words(annotation)}, not {shown[:80]}") from None
 
 
+def coerce_count(name: str, value: Any) -> int:
+    """`value` as a whole number of at least 1."""
+    if (count := coerce(name, value, int)) < 1:
+        raise JaxrlError(f"{name} must be at least 1, not {count}")
+    return count
+
+
 def _coerce(value: Any, annotation: Any) -> Any:
     origin, options = typing.get_origin(annotation), typing.get_args(annotation)
     if origin in (types.UnionType, typing.Union):
@@ -38,6 +45,8 @@ def _coerce(value: Any, annotation: Any) -> Any:
         raise _MismatchError
     if annotation in (jax.Array, np.ndarray):
         return np.asarray(value)
+    if annotation is type(None) and isinstance(value, str) and value.lower() == "none":  # TOML has no other way
+        return None
     if origin is tuple or annotation in (bool, int, float):
         value = value.tolist() if isinstance(value, np.ndarray | np.generic | jax.Array) else value
     if origin is tuple:

@@ -36,7 +36,7 @@ def derived(*, init: Literal[False] = False) -> Any:
     return dataclasses.field(init=init, repr=False, compare=False)
 
 
-@dataclass_transform(frozen_default=True, field_specifiers=(setting, derived))
+@dataclass_transform(frozen_default=True, field_specifiers=(derived,))
 class Component:
     """Base of environments, agents, replays and experiments. A subclass is a frozen dataclass and a pytree.
 

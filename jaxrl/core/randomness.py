@@ -19,6 +19,7 @@ class Stream(enum.IntEnum):
     UPDATE = 5
     EVALUATE = 6
     RETEST = 7
+    TEST = 8
 
 
 def root_of(key: Array) -> Array:

@@ -8,4 +8,14 @@ from jaxrl.envs.moving import Moving
 from jaxrl.envs.particles import SpeakerListener, Spread
 from jaxrl.envs.pendulum import Pendulum
 
-__all__ = ["Environment", "GridWorld", "Gymnax", "Moving", "Pendulum", "RandomMaze", "SpeakerListener", "Spread", "to_gymnax"]
+__all__ = [
+    "Environment",
+    "GridWorld",
+    "Gymnax",
+    "Moving",
+    "Pendulum",
+    "RandomMaze",
+    "SpeakerListener",
+    "Spread",
+    "to_gymnax",
+]

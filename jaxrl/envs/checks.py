@@ -29,7 +29,9 @@ def _check(env: Environment) -> None:
     _check_fit(outcome.obs, observation_space, f"{name}.step")
     for part, before, after in [("world", world, next_world), ("observation", obs, outcome.obs)]:
         if _types(before) != _types(after):
-            raise JaxrlError(f"{name}'s {part} is {_types(before)} from reset but {_types(after)} from step; make them equal")
+            raise JaxrlError(
+                f"{name}'s {part} is {_types(before)} from reset but {_types(after)} from step; make them equal"
+            )
     if _shape(outcome.reward) != spaces.reward_shape(action_space):
         wanted = spaces.reward_shape(action_space)
         raise JaxrlError(f"{name}.step must return a reward array of shape {wanted}, not {_types(outcome.reward)}")
@@ -46,7 +48,7 @@ def _pair(result: Any, contract: str) -> tuple[Any, Any]:
 
 def _check_fit(obs: PyTree, space: Space, source: str) -> None:
     wanted = spaces.zeros(space)
-    fits = jax.tree.structure(obs) == jax.tree.structure(wanted) and all(
+    fits = _outline(obs) == _outline(wanted) and all(
         _shape(found) == example.shape and not (_is_float(found) and not _is_float(example))
         for found, example in zip(jax.tree.leaves(obs), jax.tree.leaves(wanted), strict=True)
     )
@@ -55,6 +57,10 @@ def _check_fit(obs: PyTree, space: Space, source: str) -> None:
             f"{source} returns an observation of {_types(obs)}, but observation_space says {_types(wanted)}; "
             "change one to match the other"
         )
+
+
+def _outline(tree: PyTree) -> PyTree:
+    return jax.tree.structure(tree)
 
 
 def _is_float(value: Any) -> bool:

@@ -1,6 +1,7 @@
 """gymnax environments behind our contract. gymnax is slow to import, so it loads on first use."""
 
 import functools
+import operator
 from typing import Any, NamedTuple
 
 import jax
@@ -47,9 +48,7 @@ class Gymnax(Environment):
         return super().replace(**stale_params | changes)
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Gymnax) or jax.tree.structure(self) != jax.tree.structure(other):
-            return False
-        return all(map(np.array_equal, jax.tree.leaves(self), jax.tree.leaves(other)))
+        return isinstance(other, Gymnax) and _same_trees(self, other)
 
     @property
     def observation_space(self) -> Space:
@@ -77,6 +76,8 @@ class Gymnax(Environment):
         from gymnax.environments.environment import Environment as GymnaxEnvironment
 
         env = self._env
+        if isinstance(action, jax.Array) and jnp.issubdtype(action.dtype, jnp.integer):
+            action = action.astype(int)  # gymnax expects the default width, which is 64 bits under x64
         if getattr(type(env), "step", None) is GymnaxEnvironment.step:
             obs, world, reward, terminated, _ = env.step_env(key, world, action, self.params)
             return obs, world, reward, terminated, env.is_truncated(world, self.params)
@@ -95,7 +96,7 @@ class Gymnax(Environment):
         leaves, structure = jax.tree.flatten(world)
         leaves = [jnp.asarray(x).astype(dtype) for x, dtype in zip(leaves, self._signature.world_dtypes, strict=True)]
         obs = spaces.map_space(lambda part, x: jnp.asarray(x).astype(part.dtype), self.observation_space, obs)
-        return structure.unflatten(leaves), obs
+        return jax.tree.unflatten(structure, leaves), obs
 
     def _find_signature(self) -> _Signature:
         with jax.ensure_compile_time_eval():
@@ -110,7 +111,9 @@ class Gymnax(Environment):
 
         obs, worlds = jax.eval_shape(first_step)
         is_binary = isinstance(self.env, str) and self.env in _BINARY_IMAGES
-        observation_space = spaces.map_space(functools.partial(_with_real_dtype, is_binary=is_binary), observation_space, obs)
+        observation_space = spaces.map_space(
+            functools.partial(_with_real_dtype, is_binary=is_binary), observation_space, obs
+        )
         return _Signature(observation_space, action_space, tuple(leaf.dtype for leaf in jax.tree.leaves(worlds)))
 
 
@@ -148,5 +151,9 @@ def _registered_name(env: Any) -> str | None:
     name = getattr(env, "name", None)
     if name not in gymnax.registered_envs or type(env) is not type(_make(name)):
         return None
-    ours, theirs = jax.tree.flatten(vars(env)), jax.tree.flatten(vars(_make(name)))
-    return name if ours[1] == theirs[1] and all(map(np.array_equal, ours[0], theirs[0])) else None
+    return name if _same_trees(vars(env), vars(_make(name))) else None
+
+
+def _same_trees(a: PyTree, b: PyTree) -> bool:
+    (leaves, outline), (other_leaves, other_outline) = jax.tree.flatten(a), jax.tree.flatten(b)
+    return operator.eq(outline, other_outline) and all(map(np.array_equal, leaves, other_leaves))

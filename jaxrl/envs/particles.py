@@ -40,7 +40,9 @@ class Particles(Environment):
 
     def _weights(self, actions: PyTree) -> list[Array]:
         if len(actions) != len(self.action_space):
-            raise JaxrlError(f"expected a tuple of {len(self.action_space)} actions, one for each agent, not {len(actions)}")
+            raise JaxrlError(
+                f"expected a tuple of {len(self.action_space)} actions, one for each agent, not {len(actions)}"
+            )
         if self.continuous:
             return [jnp.clip(jnp.asarray(action, jnp.float32), 0, 1) for action in actions]
         pairs = zip(actions, self.action_space, strict=True)
@@ -86,7 +88,9 @@ class Spread(Particles):
         """Own velocity and position, offsets of the landmarks and of the others, and zeros for their silence."""
         others = self._offsets(world.position)
         parts = world.velocity, world.position, world.landmarks[None] - world.position[:, None], others, 0 * others
-        return tuple(jnp.concatenate([part.reshape(self.num_agents, part.size // self.num_agents) for part in parts], 1))
+        return tuple(
+            jnp.concatenate([part.reshape(self.num_agents, part.size // self.num_agents) for part in parts], 1)
+        )
 
     def _offsets(self, position: Array) -> Array:
         """From each agent to each of the others."""
@@ -126,7 +130,9 @@ class SpeakerListener(Particles):
 
 def _scatter(key: Array, agents: int, landmarks: int) -> ParticleWorld:
     places = jax.random.uniform(key, (agents + landmarks, 2), jnp.float32, -1, 1)
-    return ParticleWorld(places[:agents], jnp.zeros((agents, 2), jnp.float32), places[agents:], jnp.zeros((), jnp.int32))
+    return ParticleWorld(
+        places[:agents], jnp.zeros((agents, 2), jnp.float32), places[agents:], jnp.zeros((), jnp.int32)
+    )
 
 
 def _move(world: ParticleWorld, weights: Array, push: Array | float) -> ParticleWorld:

@@ -39,4 +39,5 @@ def draw(key: Array, tree: list[Array], count: int) -> tuple[Array, Array]:
         before = jnp.matmul(children, earlier, precision="highest")
         point = uniform * (before[:, -1] + children[:, -1])
         indices = indices * _WIDTH + jnp.max(jnp.where((children > 0) & (before <= point[:, None]), slots, 0), axis=1)
-    return indices, tree[-1].ravel()[indices]
+    # Reading the leaves again would make XLA copy them all before the next change.
+    return indices, jnp.sum(jnp.where(slots == (indices % _WIDTH)[:, None], children, 0.0), axis=1)

@@ -64,7 +64,9 @@ class Replay(Component):
         """Store one step of each environment, on a leading axis that one environment may omit."""
         packed = state.layout.pack(transition)
         if len(packed[0]) != state.num_envs:
-            raise JaxrlError(f"this replay takes {state.num_envs} transitions at a time (num_envs), not {len(packed[0])}")
+            raise JaxrlError(
+                f"this replay takes {state.num_envs} transitions at a time (num_envs), not {len(packed[0])}"
+            )
         rows = self._next_rows(state)
         columns = [
             column.at[rows].set(new, unique_indices=True, mode="promise_in_bounds", wrap_negative_indices=False)

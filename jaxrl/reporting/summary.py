@@ -138,7 +138,11 @@ def show(number: float) -> str:
 
 
 def show_estimate(estimate: Estimate) -> str:
-    bounds = "no interval from one seed" if math.isnan(estimate.low) else f"95% CI {show(estimate.low)} to {show(estimate.high)}"
+    bounds = (
+        "no interval from one seed"
+        if math.isnan(estimate.low)
+        else f"95% CI {show(estimate.low)} to {show(estimate.high)}"
+    )
     return f"{show(estimate.value)} ({bounds})"
 
 

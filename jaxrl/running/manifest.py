@@ -30,12 +30,16 @@ class Manifest:
         with files.reading(path, "restore it from a copy, or train into a new folder"):
             stored = json.loads(path.read_text(encoding="utf-8"))
             if stored["format"] > FORMAT:
-                raise JaxrlError(f"{path} has format {stored['format']}, and this jaxrl reads up to {FORMAT}; upgrade it")
+                raise JaxrlError(
+                    f"{path} has format {stored['format']}, and this jaxrl reads up to {FORMAT}; upgrade it"
+                )
             arms = [
                 Arm(_rebuilt(arm["settings"]), arm["experiment"], None, arm["solved_return"], arm["started_from"])
                 for arm in stored["arms"]
             ]
-            seeds = [[seed for first, last in arm["seeds"] for seed in range(first, last + 1)] for arm in stored["arms"]]
+            seeds = [
+                [seed for first, last in arm["seeds"] for seed in range(first, last + 1)] for arm in stored["arms"]
+            ]
             widths = {number: arm["tile_width"] for number, arm in enumerate(stored["arms"])}
             return cls(arms, seeds, widths, stored["trained_with"])
 
@@ -52,7 +56,9 @@ class Manifest:
             for number, arm in enumerate(self.arms)
         ]
         with files.replacing(path) as file:
-            file.write(json.dumps({"format": FORMAT, "trained_with": self.trained_with, "arms": arms}, indent=1).encode())
+            file.write(
+                json.dumps({"format": FORMAT, "trained_with": self.trained_with, "arms": arms}, indent=1).encode()
+            )
 
     def admit(self, arms: list[Arm], seeds: list[int], folder: Path | None) -> dict[int, Arm]:
         """Take in a request that repeats or extends what is here, and number its arms. Refuse any other."""
@@ -75,7 +81,9 @@ class Manifest:
         return numbered
 
     def note_versions(self, device_kind: str) -> None:
-        versions = {"python": platform.python_version(), "device": device_kind} | {name: _version(name) for name in _LIBRARIES}
+        versions = {"python": platform.python_version(), "device": device_kind} | {
+            name: _version(name) for name in _LIBRARIES
+        }
         if versions not in self.trained_with:
             self.trained_with.append(versions)
 

@@ -19,7 +19,13 @@ def progress_bar(runs: int, steps: int, show: bool | None) -> Iterator[Callable[
     """A function that takes steps just trained and steps found in a checkpoint. By default only terminals get a bar."""
     console = Console(stderr=True)
     hidden = not (console.is_terminal or console.is_jupyter) if show is None else not show
-    columns = f"{runs:,} runs", BarColumn(), TaskProgressColumn(), _Rate(), TimeRemainingColumn(elapsed_when_finished=True)
+    columns = (
+        f"{runs:,} runs",
+        BarColumn(),
+        TaskProgressColumn(),
+        _Rate(),
+        TimeRemainingColumn(elapsed_when_finished=True),
+    )
     with Progress(*columns, console=console, refresh_per_second=2, disable=hidden) as bar:
         task = bar.add_task("", total=steps)
         restored_so_far: list[int] = []

@@ -57,8 +57,10 @@ def fill_leaves(template: PyTree, arrays: Mapping[str, np.ndarray]) -> PyTree:
     for name in dict.fromkeys([*wanted, *arrays]):
         needed, found = (source[name].shape if name in source else "absent" for source in (wanted, arrays))
         if needed != found:
-            raise JaxrlError(f"the stored weights do not fit this agent and environment: {name} is {found}, not {needed}")
-    return jax.tree.structure(template).unflatten(arrays[name] for name in wanted)
+            raise JaxrlError(
+                f"the stored weights do not fit this agent and environment: {name} is {found}, not {needed}"
+            )
+    return jax.tree.unflatten(jax.tree.structure(template), [arrays[name] for name in wanted])
 
 
 def state_template(experiment: Experiment) -> AgentState:

@@ -44,7 +44,9 @@ class Arm:
 
     @property
     def label(self) -> str:
-        parts = (value if name == "arm" else f"{name}={brief(describe(value))}" for name, value in self.settings.items())
+        parts = (
+            value if name == "arm" else f"{name}={brief(describe(value))}" for name, value in self.settings.items()
+        )
         return ", ".join(parts)
 
 
@@ -75,7 +77,9 @@ def seeds_of(seeds: int | Iterable[int], num_arms: int) -> list[int]:
     if len(chosen) * num_arms > MAX_RUNS:
         raise JaxrlError(f"seeds × settings is more than the limit of {MAX_RUNS:,} runs")
     if not 0 <= min(chosen) <= max(chosen) < 2**32:
-        raise JaxrlError(f"a seed must be from 0 to {2**32 - 1:,}, not {min(chosen) if min(chosen) < 0 else max(chosen)}")
+        raise JaxrlError(
+            f"a seed must be from 0 to {2**32 - 1:,}, not {min(chosen) if min(chosen) < 0 else max(chosen)}"
+        )
     _refuse_repeats("seed", chosen)
     return chosen
 

@@ -146,7 +146,9 @@ class Results:
                 raise unknown("swept setting", name, {"seed", *(path for run in runs for path in run.arm.settings)})
             runs = [run for run, found in zip(runs, values, strict=True) if found == describe(value)]
             if not runs:
-                raise JaxrlError(f"no run has {name} = {value!r}; there are {', '.join(sorted(set(map(repr, values)))[:12])}")
+                raise JaxrlError(
+                    f"no run has {name} = {value!r}; there are {', '.join(sorted(set(map(repr, values)))[:12])}"
+                )
         return Results(runs)
 
     def agent_state(self, run: int, which: Which = "last") -> AgentState:
@@ -173,7 +175,9 @@ class Results:
                 diverged=each.diverged,
                 threshold=each.arm.threshold,
                 grades=each.grades,
-                agent_returns=[curves[:, -1] for name, curves in each.metrics.items() if name.startswith("return_agent_")],
+                agent_returns=[
+                    curves[:, -1] for name, curves in each.metrics.items() if name.startswith("return_agent_")
+                ],
             )
             for each in self.by_arm()
         ]
@@ -183,10 +187,7 @@ class Results:
         """Draw each setting's IQM curve with its 95% interval, and save the picture if given a path."""
         from jaxrl.reporting import plots
 
-        figure = plots.curves_figure([each.curve(metric) for each in self.by_arm()], metric)
-        if path is not None:
-            plots.save(figure, path)
-        return figure
+        return plots.saved(plots.curves_figure([each.curve(metric) for each in self.by_arm()], metric), path)
 
     def curve(self, metric: str = "returns") -> tuple[str, np.ndarray, np.ndarray]:
         """One setting's label, its steps, and a metric's [run, evaluation] values."""
@@ -217,14 +218,18 @@ class Results:
 
     def _stack(self, name: str) -> np.ndarray:
         """A column over runs, padded with NaN where arms differ in its shape or lack it."""
-        values = [run.column(name) if name in (run.record.table.dtype.fields or ()) else None for run in self.runs]
+        values: list[Any] = [
+            run.column(name) if name in (run.record.table.dtype.fields or ()) else None for run in self.runs
+        ]
         shapes = {None if value is None else value.shape for value in values}
         if len(shapes) <= 1:
             return np.array(values)
-        padded = np.full((len(values), *np.max(list(shapes - {None}), axis=0).astype(int)), np.nan)
+        padded = np.full(
+            (len(values), *np.max([shape for shape in shapes if shape is not None], axis=0).astype(int)), np.nan
+        )
         for row, value in enumerate(values):
             if value is not None:
-                padded[(row, *map(slice, value.shape))] = value
+                padded[row : row + 1][(..., *(slice(0, length) for length in value.shape))] = value
         return padded
 
 

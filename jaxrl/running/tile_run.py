@@ -39,7 +39,9 @@ class TileRun:
         agent = self._state.agent
         params = fill_leaves(agent.params, jax.tree.map(lambda *each: np.stack(each), *weights))
         target = None if agent.target_params is None else params
-        self._state = self._state._replace(agent=agent._replace(params=self._put(params), target_params=self._put(target)))
+        self._state = self._state._replace(
+            agent=agent._replace(params=self._put(params), target_params=self._put(target))
+        )
 
     def train_chunk(self) -> None:
         """Train up to the next evaluation or for one chunk, whichever is shorter."""
@@ -58,7 +60,9 @@ class TileRun:
         agent, best, width = self._state.agent, self._best, self._tile.group.width
         best_returns = self._curves["returns"][:, -1]
         if len(self._stages) > 1:  # the score that chose the best weights flatters them, so they play fresh episodes
-            best_returns = self._assess(agent._replace(params=best.params), self._stages[-1][2], Stream.RETEST)[0].returns
+            best_returns = self._assess(agent._replace(params=best.params), self._stages[-1][2], Stream.RETEST)[
+                0
+            ].returns
         grades = self._programs.grade(self._experiments, agent, self._state.root)
         arms, seeds = np.array(self._tile.padded, np.int64).T
         columns = {
@@ -111,7 +115,10 @@ class TileRun:
             points = {
                 "returns": np.where(self._diverged, np.nan, score.returns),
                 **{f"eval_{name}": value for name, value in score._asdict().items() if "returns" not in name},
-                **{f"return_agent_{agent}": np.where(self._diverged, np.nan, each) for agent, each in enumerate(own_returns)},
+                **{
+                    f"return_agent_{agent}": np.where(self._diverged, np.nan, each)
+                    for agent, each in enumerate(own_returns)
+                },
                 "train_return": acting["return"] / acting["episodes"],
                 "train_terminated": acting["terminations"] / acting["episodes"],
                 "episodes": acting["episodes"],

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeAlias
 
-from jaxrl.core.coercion import coerce
+from jaxrl.core.coercion import coerce_count
 from jaxrl.descriptions import describe, differences, fingerprint
 from jaxrl.errors import JaxrlError
 from jaxrl.running import hardware, plan
@@ -50,10 +50,10 @@ def train(
     """
     arms = arms_of(experiment, sweep)
     seed_list = seeds_of(seeds, len(arms))
-    tile, workers = _count("tile", tile), _count("workers", workers)
+    workers = None if workers is None else coerce_count("workers", workers)
     if shard is not None and out is None:
         raise JaxrlError("a shard needs a folder (out) that all the shards share")
-    earlier = None if init is None else _starting_runs(init if isinstance(init, Results) else load(init), arms, seed_list)
+    earlier = None if init is None else _starting_runs(as_results(init), arms, seed_list)
     if earlier:
         arms = [dataclasses.replace(arm, started_from=_origin(runs)) for arm, runs in zip(arms, earlier, strict=True)]
     folder = None if out is None else Folder(out)
@@ -85,7 +85,12 @@ def train(
             steps = sum(len(each.runs) * each.group.experiment.total_steps for each in pending)
             with progress_bar(sum(len(each.runs) for each in pending), steps, progress) as report:
                 crew = Workers(numbered, folder, first_weights if earlier else None, report, keep)
-                timing = crew.train(pending, plan.choose_workers(pending, workers))
+                try:
+                    timing = crew.train(pending, plan.choose_workers(pending, workers))
+                except KeyboardInterrupt as interrupt:
+                    if folder:
+                        interrupt.add_note(f"The work so far is saved in {folder.path}; repeat this to resume.")
+                    raise
         if folder:
             with folder.exclusive():
                 if share.total > 1:
@@ -109,6 +114,14 @@ def load(folder: PathLike, experiment: Experiments | None = None) -> Results:
     return _collect_all(manifest, source.read_records())
 
 
+def as_results(results: Results | PathLike) -> Results:
+    """Results, or those in a folder, with at least one finished run."""
+    results = results if isinstance(results, Results) else load(results)
+    if not results:
+        raise JaxrlError("no run has finished yet; repeat the call or command to resume")
+    return results
+
+
 def make_plan(
     arms: list[Arm], seeds: list[int], width: int | None, folder: Folder | None
 ) -> tuple[Manifest, dict[int, Arm], list[Tile]]:
@@ -116,6 +129,7 @@ def make_plan(
     manifest = folder.read_manifest() if folder else Manifest()
     numbered = manifest.admit(arms, seeds, folder.path if folder else None)
     if width is not None:
+        width = coerce_count("tile", width)
         for number in numbered:
             if manifest.widths.setdefault(number, width) != width:
                 raise JaxrlError(f"these runs were started with tile={manifest.widths[number]}, not {width}")
@@ -130,13 +144,6 @@ def unfinished(tiles: list[Tile], records: list[Record]) -> list[Tile]:
     finished = _locate(records)
     remaining = (Tile(tile.group, [run for run in tile.runs if run not in finished]) for tile in tiles)
     return [tile for tile in remaining if tile.runs]
-
-
-def _count(name: str, value: int | None) -> int | None:
-    value = coerce(name, value, int | None)
-    if value is not None and value < 1:
-        raise JaxrlError(f"{name} must be at least 1, not {value}")
-    return value
 
 
 def _locate(records: list[Record]) -> dict[RunId, tuple[Record, int]]:

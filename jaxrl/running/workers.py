@@ -25,6 +25,8 @@ _CHECKPOINT_SHARE = 0.02  # of a worker's time, at most; large replays are saved
 class Terminated(KeyboardInterrupt):
     """SIGTERM arrived. It stops training the way that Ctrl-C does."""
 
+    status = 143
+
 
 @dataclasses.dataclass
 class Workers:
@@ -39,7 +41,7 @@ class Workers:
     _one_at_a_time: threading.Lock = dataclasses.field(default_factory=threading.Lock)
 
     def train(self, tiles: list[Tile], devices: list[Any]) -> Timing:
-        """Train every tile, with a worker on each of `devices`. An interrupt saves the tiles under way and passes on."""
+        """Train every tile, with a worker on each of `devices`. An interrupt first saves the tiles under way."""
         waiting: queue.SimpleQueue[Tile] = queue.SimpleQueue()
         for tile in tiles:
             waiting.put(tile)

@@ -25,7 +25,9 @@ def q_table(maze: "Maze", world: "MazeWorld", q_values: Callable[[PyTree], Array
     return jax.lax.map(row_of, _all_cells(maze))
 
 
-def grade_map(maze: "Maze", world: "MazeWorld", q_values: Callable[[PyTree], Array], gamma: ArrayLike) -> dict[str, Array]:
+def grade_map(
+    maze: "Maze", world: "MazeWorld", q_values: Callable[[PyTree], Array], gamma: ArrayLike
+) -> dict[str, Array]:
     """The measures that `docs/mazes.md` describes. A path ratio is NaN if no path reaches the goal."""
     q = q_table(maze, world, q_values).reshape(-1, len(MOVES))
     distances, moves = maze.distances_of(world).ravel(), _successors(maze, world)

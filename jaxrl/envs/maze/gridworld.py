@@ -28,7 +28,7 @@ class GridWorld(Maze):
         """The maze in a text or spreadsheet file. Unless it is set, the episode limit grows to fit the map."""
         found = read_map(path)
         try:
-            maze = cls(**{"max_steps": 1_000_000} | found | settings)
+            maze = cls(**{"max_steps": 1_000_000, **found, **settings})
         except JaxrlError as error:
             raise JaxrlError(f"{path}: {error}") from None
         return maze.replace(max_steps=settings.get("max_steps", max(cls.max_steps, 2 * maze.shortest_path)))
@@ -49,7 +49,9 @@ class GridWorld(Maze):
         if self.shortest_path < 0:
             raise JaxrlError(f"the goal {self.goal_cell} is unreachable from the start {self.start_cell}")
         if self.shortest_path > self.max_steps:
-            raise JaxrlError(f"max_steps ({self.max_steps}) is less than the shortest path ({self.shortest_path} steps)")
+            raise JaxrlError(
+                f"max_steps ({self.max_steps}) is less than the shortest path ({self.shortest_path} steps)"
+            )
 
     @property
     def walls(self) -> np.ndarray:

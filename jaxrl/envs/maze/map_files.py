@@ -39,15 +39,15 @@ def read_map(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def _parse(text: str) -> dict[str, Any]:
-    lines = [(number, line.rstrip()) for number, line in enumerate(text.upper().split("\n"), start=1)]
-    written = [(number, line) for number, line in lines if line.strip(_SEPARATORS + ' "')]
+    lines = [(number, line) for number, line in enumerate(text.upper().split("\n"), start=1)]
+    written = [(number, line.rstrip()) for number, line in lines if line.strip(_SEPARATORS + ' "')]
     if not written:
         raise JaxrlError("the file holds no map")
     digits, drawn = sum(map(text.count, "01")), sum(map(text.count, "#."))
     if digits > drawn or any(separator in line for _, line in written for separator in _SEPARATORS):
         rows = _grid_rows(written)
     else:
-        rows = _text_rows(written)
+        rows = _text_rows(written, lines)
     _check_size(rows)
 
     found: dict[str, Any] = {"size": (len(rows), len(rows[0])), "obstacles": []}
@@ -80,12 +80,17 @@ def _grid_rows(lines: list[tuple[int, str]]) -> list[list[_Mark]]:
     return [row[margin:] for row in rows]
 
 
-def _text_rows(lines: list[tuple[int, str]]) -> list[list[_Mark]]:
+def _text_rows(written: list[tuple[int, str]], every_line: list[tuple[int, str]]) -> list[list[_Mark]]:
     """A character for each cell. Where spaces are the free cells, rows get back what an editor stripped."""
-    if any("." in line for _, line in lines) and not any(" " in line.strip() for _, line in lines):
-        width, indent = 0, min(len(line) - len(line.lstrip(" ")) for _, line in lines)
+    if any("." in line for _, line in written) and not any(" " in line.strip() for _, line in written):
+        lines, width, indent = written, 0, min(len(line) - len(line.lstrip(" ")) for _, line in written)
     else:
-        width, indent = max(len(line) for _, line in lines), 0
+        lines = [(number, line.rstrip()) for number, line in every_line[written[0][0] - 1 : written[-1][0]]]
+        width, indent = max(len(line) for _, line in written), 0
+        # In a walled or double-spaced map an empty line is only spacing. Elsewhere it is a row of free cells.
+        walled = all(line[0] + line[-1] in ("##", "S#", "#G", "G#", "#S") for _, line in written)
+        if walled or (len(written) > 2 and not any(line for _, line in lines[1::2])):
+            lines = written
     return [
         [_Mark(cell, number, column) for column, cell in enumerate(line.ljust(width), start=1)][indent:]
         for number, line in lines

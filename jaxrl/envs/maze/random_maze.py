@@ -29,7 +29,9 @@ class RandomMaze(Maze):
 
     def check(self) -> None:
         if self.max_steps < sum(self.shape) - 2:
-            raise JaxrlError(f"max_steps ({self.max_steps}) is less than the shortest path ({sum(self.shape) - 2} steps)")
+            raise JaxrlError(
+                f"max_steps ({self.max_steps}) is less than the shortest path ({sum(self.shape) - 2} steps)"
+            )
 
     def with_obstacles(self, cells: Iterable[Cell]) -> GridWorld:
         """The `GridWorld` of one map, with the same observation and rewards."""

@@ -1,0 +1,1 @@
+"""Questions asked of finished runs: scores elsewhere, comparisons, diagnoses, pictures and exports."""

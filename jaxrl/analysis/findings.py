@@ -1,0 +1,127 @@
+"""Failures that any agent can have, and those of actors and critics."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+
+from jaxrl.agents.actor_critic import ActorCritic
+from jaxrl.analysis.scoring import RandomPlay, play_randomly
+from jaxrl.reporting.statistics import ranked
+from jaxrl.reporting.summary import maze_criteria, show
+from jaxrl.running.results import Results
+
+ALARM_SHARE = 0.2  # of runs or evaluations; a rarer mishap is no pattern
+
+
+@dataclasses.dataclass(frozen=True)
+class Finding:
+    """One failure: what shows it, and the settings that usually mend it."""
+
+    name: str
+    title: str
+    evidence: str
+    remedy: str
+    arm: str = ""
+
+    def __str__(self) -> str:
+        return (
+            f"{self.arm}: " * bool(self.arm) + f"{self.title} [{self.name}]\n  {self.evidence}\n  Try: {self.remedy}."
+        )
+
+
+class Evidence:
+    """One setting's runs, and what several findings need to know of them."""
+
+    def __init__(self, results: Results) -> None:
+        self.results, self.experiment, self.metrics = results, results.experiment, results.metrics
+        self.sound = ~results.diverged
+        criteria, threshold = maze_criteria(results.grades), results.arm.threshold
+        self.has_standard = bool(criteria) or threshold is not None
+        if criteria:
+            self.failed = self.sound & ~(criteria["reaches_goal"] & criteria["short_path"])
+        else:
+            self.failed = self.sound & (results.final_returns < (np.inf if threshold is None else threshold))
+
+    @functools.cached_property
+    def random(self) -> RandomPlay:
+        return play_randomly(self.experiment)
+
+    @property
+    def overview(self) -> str:
+        learned = f"{np.sum(self.sound & ~self.failed):,} of " * self.has_standard
+        return f"{learned}{len(self.results):,} runs {'learned the task' if self.has_standard else 'were examined'}."
+
+    def is_common(self, runs: np.ndarray) -> bool:
+        return bool(np.mean(runs) > ALARM_SHARE)
+
+    def count(self, runs: np.ndarray) -> str:
+        return f"{np.sum(runs):,} of {len(runs):,} runs"
+
+
+def general_findings(evidence: Evidence, causes: list[Finding]) -> list[Finding]:
+    """`causes`, which are particular to the task, among the findings that apply to every task."""
+    is_actor_critic = isinstance(evidence.experiment.agent, ActorCritic)
+    rate = "agent.critic_learning_rate" if is_actor_critic else "agent.learning_rate"
+    found = []
+    if not evidence.sound.all():
+        why = f"In {evidence.count(~evidence.sound)} the weights, the loss or the return stopped being finite."
+        found.append(Finding("diverged", "Training diverged", why, f"a lower {rate}, or agent.max_gradient_norm"))
+    if is_actor_critic:
+        causes = causes + list(_actor_critic_findings(evidence))
+    steadier = f"a lower {rate}, or " + ("a smaller agent.tau" if is_actor_critic else "a longer agent.target_period")
+    swings = list(_swings(evidence, steadier))
+    found += swings + causes
+    if not (swings or causes) and evidence.has_standard and evidence.is_common(evidence.failed):
+        why = f"{evidence.count(evidence.failed)} miss the standard, and the records show no other cause."
+        if evidence.is_common(evidence.sound & ~evidence.failed):
+            found.append(Finding("unstable", "Seeds disagree", why, f"more steps, {steadier}"))
+        else:
+            found.append(Finding("unfinished", "The task is not learned yet", why, f"more steps, or another {rate}"))
+    return found
+
+
+def _swings(evidence: Evidence, remedy: str) -> Iterator[Finding]:
+    """Evaluations, after a run got most of the way up, in which it lost half of what it had gained."""
+    returns = ranked(evidence.results.returns[evidence.sound])
+    if not returns.size:
+        return
+    peaks, top = np.maximum.accumulate(returns, axis=1), returns.max()
+    bottom = min(evidence.random.mean_return, np.median(returns[:, 0]))
+    risen = np.pad(peaks > (bottom + 3 * top) / 4, ((0, 0), (1, 0)))[:, :-1]
+    fallen = risen & (returns < (bottom + peaks) / 2)
+    if top > evidence.random.mean_return and risen.sum() >= 5 and fallen.sum() > ALARM_SHARE * risen.sum():
+        why = f"Once near the best return, runs fell half way back in {fallen.sum() / risen.sum():.0%} of evaluations."
+        yield Finding("unstable", "Returns swing", why, remedy)
+
+
+def _actor_critic_findings(evidence: Evidence) -> Iterator[Finding]:
+    metrics, gamma = evidence.metrics, evidence.experiment.agent.gamma
+    late = slice(evidence.results.returns.shape[1] // 2, None)
+    with np.errstate(all="ignore"):
+        # The critic's value goes on past a time limit, where the measured return stops.
+        counted = 1 - (1 - metrics["eval_terminated"]) * gamma ** metrics["eval_length"]
+        earned, expected = (metrics["eval_discounted"] / counted)[:, -1], metrics["eval_expected"][:, -1]
+        changes = np.diff(np.log(metrics["loss"][:, late]), axis=1)
+    optimistic = evidence.failed & (expected - earned > 0.5 * np.maximum(np.abs(earned), np.abs(expected)))
+    if evidence.is_common(optimistic):
+        why = (
+            f"In {evidence.count(optimistic)} the critic expects about {show(np.median(expected[optimistic]))} "
+            f"where the policy earns {show(np.median(earned[optimistic]))}, both discounted."
+        )
+        remedy = "more steps if the curve still rises; else agent TD3, a lower agent.gamma or a smaller agent.tau"
+        yield Finding("overestimating-critic", "The critic overestimates", why, remedy)
+    rises, falls = (np.sum(sign * changes > np.log(1.5), axis=1) for sign in (1, -1))
+    oscillating = evidence.failed & (np.minimum(rises, falls) >= max(2, ALARM_SHARE * changes.shape[1]))
+    if evidence.is_common(oscillating):
+        why = f"In {evidence.count(oscillating)} the loss keeps rising and falling by half between late evaluations."
+        remedy = "a lower agent.critic_learning_rate, a larger replay.capacity, or agent.normalization"
+        yield Finding("oscillating-critic", "The critic's loss oscillates", why, remedy)
+    saturated = evidence.failed & (metrics["eval_saturated"][:, -1] > 0.95)
+    if evidence.is_common(saturated):
+        why = (
+            f"In {evidence.count(saturated)} over 95% of the greedy actions lie at a bound, where tanh has no gradient."
+        )
+        remedy = "a lower agent.actor_learning_rate, agent.normalize_observations, or for DDPG agent.output_penalty"
+        yield Finding("saturated-actor", "The actor is saturated", why, remedy)

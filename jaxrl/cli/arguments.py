@@ -1,0 +1,126 @@
+"""From the words of a command line to experiments, seeds, sweeps and search spaces."""
+
+import contextlib
+import difflib
+import itertools
+import re
+from argparse import Namespace
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from jaxrl import config
+from jaxrl.config import Config
+from jaxrl.core.component import list_settings, setting_fields
+from jaxrl.descriptions import brief, describe
+from jaxrl.envs import GridWorld
+from jaxrl.envs.maze.rules import Maze
+from jaxrl.errors import JaxrlError, unknown
+from jaxrl.experiment import Experiment
+from jaxrl.reporting.summary import format_table
+from jaxrl.running.request import Sweep, arms_of
+from jaxrl.search.ranges import Dimension, Range
+
+
+def config_of(args: Namespace) -> Config:
+    top_level = [field.name for field in setting_fields(Experiment)]
+    for path in args.settings:
+        flags = [*args.options, *map(config.flag_of, top_level)]
+        if (
+            "." not in path
+            and path not in top_level
+            and difflib.get_close_matches(config.flag_of(path), flags, cutoff=0.8)
+        ):
+            raise unknown("option", config.flag_of(path), flags)
+    changes = {}
+    for path, words in args.settings.items():
+        values = list(map(config.parse, words))
+        changes[path] = values[0] if len(values) == 1 else values or True  # a bare flag turns its setting on
+    return config.read_config(args.source, changes, args.maze)
+
+
+def seeds_of(text: str) -> int | Iterable[int]:
+    if re.fullmatch(r"\d+(e\d+)?", text) and len(text) < 20:
+        return int(min(float(text), 1e18))
+    if re.fullmatch(r"[1-9]\d{0,2}(,0\d\d)+", text):
+        raise JaxrlError(f"--seeds {text} could be a count or a list; write a count without commas")
+    spans = [re.fullmatch(r"(\d+)(?:-(\d+))?", part.strip()) for part in text.rstrip(",").split(",")]
+    ranges = [range(int(span[1]), int(span[2] or span[1]) + 1) if span else range(0) for span in spans]
+    if not all(ranges):
+        raise JaxrlError(f"--seeds takes a count, or seeds such as 0-99,250 or 17, and not {text!r}")
+    return itertools.chain(*ranges)
+
+
+def sweep_of(args: Namespace, found: Config) -> Sweep | None:
+    """The file's sweep, crossed with the flags'. A flag that fixes a swept setting takes it out."""
+    flags = _over(args)
+    with _naming_the_file(args, bool(found.sweep)):
+        if isinstance(found.sweep, list):
+            if flags:
+                raise JaxrlError("--over cannot be added to a list of settings")
+            sweep: Sweep = [
+                {path: config.resolve(path, value) for path, value in each.items() if path not in args.settings}
+                for each in found.sweep
+            ]
+        else:
+            from_file = {path: values for path, values in found.sweep.items() if path not in args.settings}
+            sweep = {path: _choices(path, values) for path, values in (from_file | flags).items()}
+        arms_of(found.experiment, sweep or None)
+    return sweep or None
+
+
+def space_of(args: Namespace, found: Config) -> dict[str, Dimension]:
+    space = {}
+    with _naming_the_file(args, bool(found.tune)):
+        from_file = {path: values for path, values in found.tune.items() if path not in args.settings}
+        for path, values in (from_file | _over(args)).items():
+            try:
+                space[path] = dimension = _dimension(path, values)
+            except (JaxrlError, TypeError) as error:
+                cause = error if isinstance(error, JaxrlError) else "a range takes low, high and scale"
+                raise JaxrlError(f"{path}: {cause}") from None
+            for value in (dimension.low, dimension.high) if isinstance(dimension, Range) else dimension:
+                found.experiment.override({path: value})
+    return space
+
+
+def other_map(experiment: Experiment, path: Path) -> GridWorld:
+    """The maze in a file, observed as the experiment's own is."""
+    if not isinstance(experiment.env, Maze):
+        raise JaxrlError("--maze applies to a run that trained on a maze")
+    return GridWorld.from_file(path, observation=experiment.env.observation, view_radius=experiment.env.view_radius)
+
+
+def settings_table(experiment: Experiment) -> str:
+    rows = []
+    for path, (value, purpose) in list_settings(experiment).items():
+        shown = "none" if value is None else config.spell(brief(describe(value)))
+        rows += [[f"  {config.flag_of(path)}", shown[:24], purpose]] * (path != "env.params")
+    return format_table(rows)
+
+
+def _over(args: Namespace) -> dict[str, list[Any]]:
+    return {path.replace("-", "_"): list(map(config.parse, words)) for path, *words in getattr(args, "over", [])}
+
+
+def _choices(path: str, values: Any) -> list[Any]:
+    if not isinstance(values, list) or not values:
+        raise JaxrlError(f"{path} needs a list of at least one value, not {values!r}")
+    return [config.resolve(path, value) for value in values]
+
+
+def _dimension(path: str, values: Any) -> Dimension:
+    if isinstance(values, dict):
+        return Range(**values)
+    if isinstance(values, list) and len(values) == 1 and re.search(r":[-+.\d]", str(values[0])):
+        *scale, low, high = map(config.parse, values[0].split(":"))
+        return Range(low, high, *scale)
+    return _choices(path, values)
+
+
+@contextlib.contextmanager
+def _naming_the_file(args: Namespace, from_file: bool) -> Iterator[None]:
+    try:
+        yield
+    except JaxrlError as error:
+        raise JaxrlError(f"{args.source}: {error}" if from_file else str(error)) from None
