@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
+import optax
 
 from jaxrl.agents import DDPG, DQN, MADDPG, SAC, TD3, Gaussian, HybridDDPG, OrnsteinUhlenbeck
 from jaxrl.core.component import list_settings
@@ -17,7 +17,10 @@ from jaxrl.replay import Replay
 PRESETS: dict[str, Callable[[], Experiment]] = {}
 
 _Settings = dict[str, Any]
-_SHOWN_FOR_A_MAP = ["env.observation", "env.starts", "env.max_steps", "agent.gamma", "steps"]
+_SHOWN_FOR_A_MAP = ["env.observation", "env.starts", "env.max_steps", "agent.gamma", "agent.hidden", "steps"]
+_CHOICE_OF_LEARNER = {
+    f"agent.{name}" for name in ("hidden", "network", "optimizer", "learning_rate", "normalize_observations")
+}
 
 
 def preset(
@@ -36,27 +39,37 @@ def preset(
         raise JaxrlError(f"a map goes with the preset 'maze', not with {name!r}")
     on_map = {path: changes[f"env.{path}"] for path in ("start", "goal", "max_steps") if f"env.{path}" in changes}
     env = GridWorld.from_file(maze, **on_map)
-    experiment = _fit_to_map(env, changes.get("steps")).override(changes)
+    experiment = _fit_to_map(env, changes).override(changes)
     settings = list_settings(experiment)
     shown = ", ".join(f"{path}={settings[path][0]}" for path in _SHOWN_FOR_A_MAP if path in settings)
     print(f"{maze}: {env.shape[0]}×{env.shape[1]}, shortest path {env.shortest_path}. Using {shown}", file=sys.stderr)
     return experiment
 
 
-def _fit_to_map(env: GridWorld, steps: int | None) -> Experiment:
-    """A step changes a far cell's value by about 0.01; n-step returns and a falling rate lift that above noise."""
-    cells, depth = int(np.sum(env.distances > 0)), int(env.distances.max())
-    budget = max(20_000, int(round(600 * cells * max(1, depth / 100) ** 0.5, -3)))
+def _fit_to_map(env: GridWorld, changes: Mapping[str, Any]) -> Experiment:
+    """In a long maze a wrong move costs about 0.01 of value, which is less than the jitter of Adam on hidden layers.
+
+    One layer on one-hot cells, trained by plain gradient descent, has no jitter. A user who changes any of that gets
+    a hidden layer and Adam, with n-step returns to widen the gap.
+    """
+    distances = env.distances[env.distances > 0]
+    cells, depth = len(distances), int(distances.max())
     base = Experiment(
         env.replace(observation="one-hot", starts="random"),
-        DQN(gamma=round(1 - 0.5 / max(depth, 5), 6), hidden=(32,), learning_rate=5e-4, target_period=1, double=True),
-        budget if steps is None else steps,
-        Replay(max(20_000, 100 * cells), n_step=5),
+        DQN(gamma=round(1 - 0.5 / max(depth, 5), 6), target_period=1, double=True),
+        max(20_000, round(cells * (200 + 2 * depth), -3)),
+        Replay(max(20_000, 200 * cells)),
         batch_size=32,
         eval_episodes=1,
-    )
-    decay = {"epsilon_decay_steps": max(1, base.steps // 4), "epsilon_end": 0.1}
-    return _with_falling_rates(base.replace(agent=base.agent.replace(**decay)), 0.1)
+    ).override({path: changes[path] for path in ("steps", "batch_size", "warmup_steps") if path in changes})
+    base = base.override({"agent.epsilon_decay_steps": max(1, base.steps // 3)})
+    if _CHOICE_OF_LEARNER & changes.keys() or changes.get("env.observation", "one-hot") != "one-hot":
+        deep = {"agent.hidden": (64,), "agent.learning_rate": 3e-4, "replay.n_step": 4}
+        return _with_falling_rates(base.override(deep), 0.1)
+    # A value moves by 2 × rate × its share of the batch, and short episodes fill a batch with the same few moves.
+    rate = round(min(base.batch_size / 4, float(distances.mean()) / 2), 2)
+    exact = {"agent.hidden": (), "agent.optimizer": optax.sgd, "agent.learning_rate": rate, "agent.epsilon_end": 0.3}
+    return base.override(exact)
 
 
 def _with_falling_rates(experiment: Experiment, final_share: float) -> Experiment:

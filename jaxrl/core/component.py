@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Literal, Self, dataclass_transform
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxrl.core.coercion import coerce
@@ -134,7 +135,7 @@ def _override(part: Any, changes: Mapping[str, Any], prefix: str) -> Any:
 def _like(name: str, value: Any, current: Any) -> Any:
     """Check a value for another library's dataclass, whose annotations we cannot rely on."""
     if isinstance(current, jax.Array | np.ndarray):
-        return np.asarray(value, current.dtype)
+        return jnp.asarray(value, current.dtype)
     return coerce(name, value, type(current))
 
 

@@ -54,7 +54,7 @@ class Dense(nn.Module):
 
 
 class Lookup(nn.Module):
-    """A dense layer on a one-hot input, computed by picking a row."""
+    """A dense layer on a one-hot input, computed by picking a row. A bias would only tie the rows together."""
 
     rows: int
     outputs: int
@@ -62,9 +62,7 @@ class Lookup(nn.Module):
     @nn.compact
     def __call__(self, index: Array) -> Array:
         kernel = self.param("kernel", _uniform, (self.rows, self.outputs), self.rows**-0.5)
-        bias = self.param("bias", _uniform, (self.outputs,), self.rows**-0.5)
-        picked = jnp.take(kernel, jnp.asarray(index), axis=0, mode="clip")
-        return picked + jnp.broadcast_to(bias, picked.shape)
+        return jnp.take(kernel, jnp.asarray(index), axis=0, mode="clip")
 
 
 class Convolution(nn.Module):

@@ -229,7 +229,8 @@ class Results:
         )
         for row, value in enumerate(values):
             if value is not None:
-                padded[row : row + 1][(..., *(slice(0, length) for length in value.shape))] = value
+                corner: Any = (row, *map(slice, value.shape))
+                padded[corner] = value
         return padded
 
 

@@ -1,0 +1,77 @@
+import csv
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+from PIL import Image
+from quick import MAZE, joined, made_up, train
+
+import jaxrl
+from jaxrl.analysis import animation
+from jaxrl.envs import GridWorld, Moving, Pendulum, SpeakerListener, Spread
+
+HOSTILE = ["<script>alert(1)</script>", "=1+1", r"$\notmath{$", "_hidden"]
+
+
+@pytest.fixture(scope="module")
+def results():
+    return train(MAZE, 2)
+
+
+def test_policies_are_scored_on_another_map(results):
+    np.testing.assert_allclose(jaxrl.evaluate(results, episodes=3).returns, results.final_returns)
+    dearer = jaxrl.evaluate(results, GridWorld(size=3, step_cost=0.1), episodes=3, which="best")
+    np.testing.assert_allclose([dearer.returns, dearer.lengths, dearer.terminated], [[0.7] * 2, [4] * 2, [1] * 2], 1e-6)
+    with pytest.raises(jaxrl.JaxrlError, match="do not fit"):
+        jaxrl.evaluate(results, GridWorld(observation="one-hot"))
+
+
+def test_the_maze_picture_draws_the_greedy_path(results):
+    learned, exact = jaxrl.plot_maze(results).axes[:2]
+    for axes in (learned, exact):
+        path = axes.lines[0].get_xydata()
+        assert (len(path), path[0].tolist(), path[-1].tolist()) == (5, [0, 0], [2, 2])
+    assert exact.images[0].get_array()[1, 2] == 1
+
+
+def test_an_animation_has_a_frame_for_each_step(results, tmp_path):
+    assert jaxrl.play(results, tmp_path / "episode.gif") == pytest.approx(0.97)
+    with Image.open(tmp_path / "episode.gif") as gif:
+        assert gif.n_frames == 5
+
+
+@pytest.mark.parametrize("env", [Pendulum(), Spread(), SpeakerListener(), Moving()], ids=lambda env: type(env).__name__)
+def test_a_drawing_follows_the_world(env):
+    first, second = (animation._draw(env, *jax.device_get(jax.jit(env.reset)(jax.random.key(k)))) for k in (0, 1))
+    assert first.tobytes() != second.tobytes()
+
+
+def test_an_exported_policy_runs_without_jaxrl(results, tmp_path):
+    jaxrl.export_policy(results, tmp_path / "policy.jax")
+    program = (
+        "import sys, jax, numpy, pathlib; sys.modules['jaxrl'] = None;"
+        "policy = jax.export.deserialize(bytearray(pathlib.Path('policy.jax').read_bytes()));"
+        "print(policy.call(numpy.float32([0.5, 1])), policy.call(numpy.float32([1, 0.5])))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path).split() == [b"1", b"3"]
+
+
+def test_users_names_stay_text_in_the_page_the_plots_and_the_csv(tmp_path):
+    arms = joined(*(made_up([[0, 1], [0, 2]], name) for name in HOSTILE))
+    jaxrl.report(arms, tmp_path / "page.html", title=HOSTILE[0])
+    page = (tmp_path / "page.html").read_text()
+    assert "<script" not in page and "&lt;script&gt;" in page
+    assert [text.get_text() for text in arms.plot().axes[0].get_legend().get_texts()] == HOSTILE
+    jaxrl.export_csv(arms, tmp_path / "curves.csv")
+    rows = csv.DictReader((tmp_path / "curves.csv").read_text(encoding="utf-8-sig").splitlines())
+    assert [row["arm"] for row in rows][::4] == [HOSTILE[0], "'=1+1", *HOSTILE[2:]]
+
+
+def test_tensorboard_logs_stay_inside_their_folder(tmp_path):
+    pytest.importorskip("tensorboardX")
+    jaxrl.export_tensorboard(made_up([[0, 1]], "../up"), tmp_path / "logs")
+    (log,) = tmp_path.rglob("events*")
+    assert log.relative_to(tmp_path).parts[:3] == ("logs", "_._up", "seed-0")
+    assert log.read_bytes().count(b"return") == 2

@@ -1,0 +1,100 @@
+import json
+
+import numpy as np
+import pytest
+from quick import MAZE, joined, made_up
+from scipy import stats
+
+import jaxrl
+from jaxrl.reporting import contrasts, statistics
+
+SHAPES = {
+    "skewed": lambda generator, size: -generator.lognormal(0, 1, size),
+    "two-peaked": lambda generator, size: generator.normal(np.where(generator.random(size) < 0.3, -900, -150), 20),
+}
+
+
+@pytest.mark.parametrize("seeds", [1, 2, 3, 4, 7, 100])
+def test_the_iqm_is_the_trimmed_mean(seeds):
+    scores = np.random.default_rng(seeds).normal(size=(seeds, 3))
+    np.testing.assert_allclose(statistics.iqm(scores), stats.trim_mean(scores, 0.25))
+
+
+def test_resampling_by_weights_matches_a_plain_bootstrap():
+    generator = np.random.default_rng(0)
+    scores = generator.exponential(size=30)
+    plain = stats.trim_mean(generator.choice(scores, (30, 4000)), 0.25)
+    assert stats.ks_2samp(statistics.resampled_iqms(scores), plain).statistic < 0.04
+
+
+@pytest.mark.parametrize("seeds", [16, 64])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_intervals_cover_the_truth(shape, seeds):
+    generator = np.random.default_rng(1)
+    truth = statistics.iqm(SHAPES[shape](generator, 2_000_000))
+    low, high = statistics.interval(statistics.resampled_iqms(SHAPES[shape](generator, (seeds, 2000))), seeds)
+    assert 0.92 <= np.mean((low <= truth) & (truth <= high)) <= 0.985
+
+
+@pytest.mark.parametrize("paired", [False, True])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_equal_settings_are_rarely_called_different(shape, paired, monkeypatch):
+    monkeypatch.setattr(contrasts, "_MOST_NUMBERS", 0)  # the fewest resamples, to be quick
+    samples = SHAPES[shape](np.random.default_rng(2), (500, 2, 16))
+    p_values = np.array([contrasts.contrast([contrasts.Stratum(*pair, paired)]).p_value for pair in samples])
+    assert np.mean(p_values < 0.05) <= 0.07
+
+
+def test_equal_scores_one_seed_and_diverged_runs_give_sensible_summaries():
+    assert statistics.estimate_iqm([0.93] * 9) == pytest.approx((0.93, 0.93, 0.93))
+    assert "no interval from one seed" in str(made_up([1.0]).summary())
+    summary = made_up([np.nan, 1, 2, 3, 4, 5, 6, 7]).summary()
+    assert (summary.iqm.value, summary.worst, summary.diverged, summary.solved.hits) == (3.5, -np.inf, 1, 7)
+    lost = made_up([np.nan] * 4).summary()
+    assert lost.iqm == (-np.inf,) * 3
+    assert json.loads(json.dumps(lost.to_dict(), allow_nan=False))["arms"][0]["iqm"]["value"] is None
+
+
+@pytest.mark.parametrize("hits", [0, 7, 20])
+def test_a_share_has_the_exact_interval(hits):
+    assert statistics.share(np.arange(20) < hits)[3:] == pytest.approx(tuple(stats.binomtest(hits, 20).proportion_ci()))
+
+
+def test_holm_by_hand():
+    assert contrasts.holm([0.04, 0.01, 0.03]) == pytest.approx([0.06, 0.03, 0.06])
+
+
+def test_a_comparison_by_hand():
+    found = jaxrl.compare(made_up([2, 4, 6, 8]), made_up([1, 2, 3], seeds=[7, 8, 9]))
+    assert (found.difference.value, found.improvement.value) == pytest.approx((5 - 2, 10.5 / 12))
+    assert (found.paired, found.verdict) == (False, "too few seeds to tell")
+
+
+def test_pairing_finds_a_small_steady_gain():
+    base = np.random.default_rng(0).normal(size=20)
+    assert jaxrl.compare(made_up(base[::-1] + 0.2, seeds=range(19, -1, -1)), made_up(base)).verdict == "better"
+    assert jaxrl.compare(made_up(base + 0.2, seeds=range(20, 40)), made_up(base)).verdict == "no clear difference"
+
+
+def test_several_arms_face_one_baseline_and_diverged_runs_rank_worst():
+    arms = joined(made_up([1.0] * 16, "same"), made_up([1.0] * 16, "base"), made_up([np.nan] * 16, "lost"))
+    found = jaxrl.compare(arms, "base")
+    assert [(row.label, row.verdict) for row in found.rows] == [("same", "no clear difference"), ("lost", "worse")]
+    assert found.rows[1].p_value == 2 * jaxrl.compare(arms["lost"], arms["base"]).p_value
+    assert len(found.plot().axes[0].lines) == 3
+
+
+def test_curves_tell_apart_what_final_returns_cannot():
+    quick, slow = made_up([[0, 1, 1, 1]] * 8), made_up([[0, 0, 0, 1]] * 8)
+    assert MAZE.solved_threshold < 1
+    assert jaxrl.compare(quick, slow).difference.value == 0
+    assert jaxrl.compare(quick, slow, "auc").difference.value == 0.5
+    by_steps = jaxrl.compare(quick, slow, "steps")
+    assert (by_steps.difference.value, by_steps.verdict) == (-200, "better")
+
+
+def test_environments_count_equally_whatever_their_scale():
+    ours = {"small": made_up([1.0] * 8), "large": made_up([0.0] * 8)}
+    theirs = {"small": made_up([0.0] * 8), "large": made_up([1000.0] * 8)}
+    found = jaxrl.compare(ours, theirs)
+    assert (found.difference.value, found.improvement.value) == (0, 0.5)

@@ -1,0 +1,85 @@
+import html
+import re
+import shlex
+
+import pytest
+from quick import MAZE, MAZE_FLAGS, bits, train
+
+import jaxrl
+from jaxrl.cli import commands
+from jaxrl.cli.main import main
+from jaxrl.presets import PRESETS
+
+
+@pytest.fixture
+def say(capsys, monkeypatch, tmp_path):
+    """Runs a command in an empty folder, and gives what it printed."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(commands, "_cache_compiles", lambda: None)
+
+    def run(*words):
+        main(list(map(str, words)))
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_train_prints_a_summary_and_saves_what_the_library_would(say, tmp_path):
+    printed = say("train", *MAZE_FLAGS, "--seeds", "0-1,7")
+    assert "3 of 3 = 100.0%" in printed and "Diverged              0 of 3" in printed
+    (folder,) = tmp_path.glob("runs/*")
+    assert bits(jaxrl.load(folder)) == bits(train(MAZE, [0, 1, 7]))
+    assert "No problem found" in say("diagnose", folder)
+    assert "return of 0.97" in say("play", folder, "--run", 2)
+    say("export", folder, "csv")
+    assert {"curves.png", "maze.png", "episode.gif", "curves.csv"} <= {path.name for path in folder.iterdir()}
+
+
+def test_a_sweep_is_compared_and_its_report_gives_commands_that_repeat_it(say, tmp_path):
+    over = ["--over", "agent.learning-rate", 0, 0.01, "--over", "agent.tau", 1, 0.5]
+    assert len(say("sweep", *MAZE_FLAGS, *over, "--seeds", 8, "--out", "grid").splitlines()) == 6
+    assert "agent.learning_rate=0.01, agent.tau=1.0: better" in say("compare", "grid")
+    say("report", "grid")
+    page = (tmp_path / "grid" / "report.html").read_text()
+    assert page.count("data:image/png") == 5 and "http" not in re.sub(r'src="data:[^"]*"', "", page)
+    last = html.unescape(re.findall(r"jaxrl (train [^<\n]*)", page)[-1])
+    say(*shlex.split(last), "--out", "again")
+    assert bits(jaxrl.load("again")) == bits(jaxrl.load("grid"))[-8:]
+
+
+def test_help_lists_a_presets_settings(say):
+    assert re.search(r"--agent.gamma +0.9 +discount", say("train", "maze", "--help"))
+    assert [line.split()[0] for line in say("presets").splitlines()] == list(PRESETS)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("train maze --agent.gamma 1.5", "gamma must be at most 1, not 1.5"),
+        ("train maze --batch-size 30000", "batch_size (30,000) is larger than replay.capacity (20,000)"),
+        ("train maze --env.obstacles 0,1 1,0", "unreachable"),
+        ("train maze --agent ddpg", "needs continuous actions"),
+        ("train spread --agent ddpg", "use MADDPG"),
+        ("train mase", "did you mean 'maze'"),
+        ("train maze --agent.gama 0.5", "did you mean 'agent.gamma'"),
+        ("train maze --seed 3", "did you mean '--seeds'"),
+        ("train maze --seeds 1,000", "without commas"),
+        ("train maze --seeds many", "takes a count"),
+        ("train maze --seeds 1e12", "limit"),
+        ("train maze --steps 1e12", "at most"),
+        ("train maze --replay.capacity 1e12", "at most"),
+        ("train maze --steps", "whole number"),
+        ("train maze --maze absent.txt", "cannot read the map"),
+        ("train", "name a preset"),
+        ("sweep maze", "nothing to sweep"),
+        ("tune maze", "nothing to tune"),
+        ("play absent", "not a run folder"),
+        ("trian maze", "did you mean 'train'"),
+    ],
+)
+def test_bad_input_gets_one_line_and_writes_nothing(say, capsys, tmp_path, words, cause):
+    with pytest.raises(SystemExit) as stopped:
+        say(*words.split())
+    (line,) = capsys.readouterr().err.splitlines()
+    assert stopped.value.code == 2 and cause in line
+    assert not list(tmp_path.iterdir())
