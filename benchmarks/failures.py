@@ -18,8 +18,16 @@ CASES = [
     ("goal-never-reached", "maze", SHORT | {"env.size": 25, "env.max_steps": 100, "agent.gamma": 0.99}),
     ("flat-q", "maze", SHORT | {"env.size": 6, "agent.target_period": 10**6, "env.starts": "random"}),
     ("unstable", "maze", SHORT | {"agent.learning_rate": 0.03, "agent.target_period": 1, "agent.gamma": 0.99}),
-    ("fails-elsewhere", "maze", SHORT | {"env": RandomMaze(observation="coordinates"), "agent.epsilon_end": 0.3, "eval_episodes": 50}),
-    ("epsilon-schedule", "maze", {"env.size": 10, "steps": 6_000, "agent.epsilon_decay_steps": 100, "agent.epsilon_end": 0}),
+    (
+        "fails-elsewhere",
+        "maze",
+        SHORT | {"env": RandomMaze(observation="coordinates"), "agent.epsilon_end": 0.3, "eval_episodes": 50},
+    ),
+    (
+        "epsilon-schedule",
+        "maze",
+        {"env.size": 10, "steps": 6_000, "agent.epsilon_decay_steps": 100, "agent.epsilon_end": 0},
+    ),
     ("epsilon-schedule", "maze", {"env.size": 10, "steps": 2_000, "agent.epsilon_decay_steps": 20_000}),
     ("replay-of-failures", "maze", SHORT | {"env.size": 14, "agent.gamma": 0.97, "agent.epsilon_end": 0.95}),
     ("beyond-horizon", "maze", SHORT | {"env.size": 8, "agent.gamma": 0.3}),
@@ -38,7 +46,10 @@ def main() -> None:
         found = jaxrl.diagnose(jaxrl.train(jaxrl.preset(name, changes), 8))
         right = found.names[:1] == ([expected] if expected else [])
         wrong += not right
-        print(f"{'right' if right else 'WRONG'}: {expected or 'healthy'} {name} gave {found.names}; {found.overview}", flush=True)
+        print(
+            f"{'right' if right else 'WRONG'}: {expected or 'healthy'} {name} gave {found.names}; {found.overview}",
+            flush=True,
+        )
     sys.exit(wrong)
 
 

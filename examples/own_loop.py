@@ -20,7 +20,9 @@ def goals_reached(key, learning_rate):
         transition = jaxrl.Transition(obs, action, outcome.reward, outcome.obs, outcome.terminated, outcome.truncated)
         memory = replay.add(memory, transition)
         state, _ = agent.update(keys[2], state, replay.sample(keys[3], memory, 32).batch, count)
-        world, obs = jax.tree.map(lambda new, old: jnp.where(outcome.done, new, old), env.reset(keys[4]), (world, outcome.obs))
+        world, obs = jax.tree.map(
+            lambda new, old: jnp.where(outcome.done, new, old), env.reset(keys[4]), (world, outcome.obs)
+        )
         return (state, memory, world, obs), outcome.terminated
 
     agent_key, reset_key, loop_key = jax.random.split(key, 3)

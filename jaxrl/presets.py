@@ -100,14 +100,19 @@ def _random_maze() -> Experiment:
 @_register
 def _random_maze_8() -> Experiment:
     """The same on 8×8 maps."""
-    changes = {"env.size": 8, "steps": 500_000, "agent.hidden": (128, 64), "agent.epsilon_decay_steps": 100_000}
-    return _with_falling_rates(_random_maze().override(changes | {"train_every": 4, "num_envs": 4}), 0.1)
+    env = RandomMaze(size=8, view_radius=4, max_steps=40, starts="curriculum", curriculum_share=0.1, wall_penalty=0.1)
+    exploring: _Settings = {"epsilon_decay_steps": 100_000, "epsilon_end": 0.3}
+    agent = DQN(gamma=0.93, hidden=(128, 64), learning_rate=3e-4, double=True, **exploring)
+    experiment = _random_maze().replace(env=env, agent=agent, steps=500_000, replay=Replay(500_000, 3), num_envs=4)
+    return _with_falling_rates(experiment, 0.02)
 
 
 @_register
 def _pendulum() -> Experiment:
     """DDPG swings a pendulum up."""
-    experiment = Experiment(Pendulum(), DDPG(), 20_000, Replay(n_step=3), warmup_steps=1_000, final_episodes=2_000)
+    experiment = Experiment(
+        Pendulum(), DDPG(critic_learning_rate=6e-3), 20_000, Replay(n_step=3), warmup_steps=1_000, final_episodes=2_000
+    )
     return _with_falling_rates(experiment, 0.05)
 
 
@@ -134,16 +139,24 @@ def _cartpole() -> Experiment:
 @_register
 def _acrobot() -> Experiment:
     """Double DQN swings up gymnax's Acrobot-v1."""
-    agent = DQN(double=True, epsilon_decay_steps=10_000, epsilon_end=0.02, normalize_observations=True)
+    agent = DQN(
+        learning_rate=3e-3, double=True, epsilon_decay_steps=10_000, epsilon_end=0.02, normalize_observations=True
+    )
     scoring: _Settings = {"final_episodes": 200, "solved_return": -100}
-    return _with_falling_rates(Experiment(Gymnax("Acrobot-v1"), agent, 100_000, Replay(n_step=3), **scoring), 0.02)
+    return _with_falling_rates(Experiment(Gymnax("Acrobot-v1"), agent, 100_000, **scoring), 0.02)
 
 
 @_register
 def _mountain_car() -> Experiment:
     """Double DQN climbs gymnax's MountainCar-v0."""
-    changes = {"env": Gymnax("MountainCar-v0"), "steps": 120_000, "agent.learning_rate": 3e-3, "solved_return": -110}
-    return _with_falling_rates(_acrobot().override(changes), 0.02)
+    # Random moves never reach the goal. Slow targets keep unvisited states looking good for long enough to find it.
+    agent = _acrobot().agent.replace(
+        gamma=0.995, learning_rate=2e-3, tau=0.2, epsilon_decay_steps=2_000, epsilon_end=0.05
+    )
+    experiment = _acrobot().replace(
+        env=Gymnax("MountainCar-v0"), agent=agent, steps=120_000, replay=Replay(n_step=3), solved_return=-110
+    )
+    return _with_falling_rates(experiment, 0.02)
 
 
 @_register
@@ -170,7 +183,7 @@ def _breakout() -> Experiment:
 @_register
 def _spread() -> Experiment:
     """MADDPG: three agents cover three landmarks."""
-    agent = MADDPG(gamma=0.9, tau=0.01, actor_learning_rate=1e-3, critic_learning_rate=3e-3)
+    agent = MADDPG(gamma=0.85, tau=0.01)
     pace: _Settings = {"batch_size": 128, "warmup_steps": 10_000, "num_envs": 16, "train_every": 16}
     scoring: _Settings = {"eval_episodes": 100, "final_episodes": 1_000}
     return _with_falling_rates(Experiment(Spread(), agent, 800_000, Replay(300_000), **pace, **scoring), 0.1)
@@ -179,14 +192,14 @@ def _spread() -> Experiment:
 @_register
 def _speaker_listener() -> Experiment:
     """MADDPG: one agent learns to tell another where to go."""
-    return _with_falling_rates(_spread().replace(env=SpeakerListener(), steps=400_000), 0.1)
+    return _spread().replace(env=SpeakerListener())
 
 
 @_register
 def _moving() -> Experiment:
     """HybridDDPG chooses to accelerate, turn or brake, and by how much, to stop in a target."""
     noise = Gaussian(sigma=0.2, final_share=0.3, decay_steps=200_000)
-    agent = HybridDDPG(gamma=0.98, critic_learning_rate=1e-3, noise=noise, normalize_observations=True)
+    agent = HybridDDPG(tau=0.02, noise=noise, normalize_observations=True)
     pace: _Settings = {"warmup_steps": 5_000, "num_envs": 4, "train_every": 4}
     scoring: _Settings = {"eval_episodes": 50, "final_episodes": 1_000}
-    return _with_falling_rates(Experiment(Moving(), agent, 400_000, Replay(200_000, 3), **pace, **scoring), 0.1)
+    return _with_falling_rates(Experiment(Moving(), agent, 600_000, Replay(600_000, 3), **pace, **scoring), 0.02)

@@ -114,12 +114,16 @@ def _group(arms: list[int], experiment: Experiment, runs: int, width: int | None
 
 def measure(experiment: Experiment) -> Footprint:
     """The size of a run, found without allocating it."""
-    state = jax.eval_shape(lambda experiment: loop.init(experiment, jax.random.key(0)), experiment)
+    state = jax.eval_shape(_first_state, experiment)
     weights, replay = _bytes(state.agent.params), _bytes(state.replay)
     layer_outputs = sum(leaf.size // leaf.shape[-2] for leaf in jax.tree.leaves(state.agent.params) if leaf.ndim > 1)
     rows = experiment.batch_size * (replay // state.replay.capacity + 16 * layer_outputs)
     working = _bytes(state.agent) + 2 * weights + rows + _bytes(state.episodes)
     return Footprint(weights, replay, working, max(2 * weights * experiment.batch_size, 1))
+
+
+def _first_state(experiment: Experiment) -> loop.LoopState:
+    return loop.init(experiment, jax.random.key(0))
 
 
 def _bytes(tree: PyTree) -> int:

@@ -13,7 +13,14 @@ DDPG = jaxrl.Experiment(Pendulum(), jaxrl.DDPG(gamma=0.9), 1200)
 LEARNED, LOST = np.full(12, 0.97), np.full(12, -0.3)
 MAZE_CURVES = {"train_terminated": 0.5, "episodes": 20, "rewarding": 0.1, "eval_terminated": 0.0}
 MAZE_GRADES = {"success": 0.0, "path_ratio": np.nan, "q_correlation": -1.0, "q_spread": 1.0, "shortest_path": 4.0}
-CRITIC_CURVES = {"loss": 1.0, "eval_terminated": 0, "eval_length": 200, "eval_discounted": -50, "eval_expected": -50, "eval_saturated": 0.1}
+CRITIC_CURVES = {
+    "loss": 1.0,
+    "eval_terminated": 0,
+    "eval_length": 200,
+    "eval_discounted": -50,
+    "eval_expected": -50,
+    "eval_saturated": 0.1,
+}
 
 
 @pytest.fixture

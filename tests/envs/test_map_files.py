@@ -104,3 +104,9 @@ def test_the_episode_limit_grows_to_fit_unless_it_is_set(file_of):
     assert GridWorld.from_file(path).max_steps == 498
     with pytest.raises(JaxrlError, match=r"max_steps \(200\) is less than the shortest path \(249"):
         GridWorld.from_file(path, max_steps=200)
+
+
+@pytest.mark.parametrize("text", ["sep=;\nS;1\n0;G", "S,1E+00\n0.000e+00,G", '"S","1"\n"0","G"'])
+def test_a_grid_as_other_programs_write_it(tmp_path, text):
+    (tmp_path / "map.csv").write_text(text)
+    assert GridWorld.from_file(tmp_path / "map.csv") == GridWorld((2, 2), obstacles=[(0, 1)], start=(0, 0), goal=(1, 1))

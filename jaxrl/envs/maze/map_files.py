@@ -41,6 +41,8 @@ def read_map(path: str | os.PathLike[str]) -> dict[str, Any]:
 def _parse(text: str) -> dict[str, Any]:
     lines = [(number, line) for number, line in enumerate(text.upper().split("\n"), start=1)]
     written = [(number, line.rstrip()) for number, line in lines if line.strip(_SEPARATORS + ' "')]
+    if written and re.fullmatch("SEP=.?", written[0][1]):  # a hint that some programs leave for Excel
+        del written[0]
     if not written:
         raise JaxrlError("the file holds no map")
     digits, drawn = sum(map(text.count, "01")), sum(map(text.count, "#."))
@@ -74,7 +76,7 @@ def _grid_rows(lines: list[tuple[int, str]]) -> list[list[_Mark]]:
             cells = [cell.strip(' "') for cell in re.split(f"[{_SEPARATORS}]", line.rstrip(_SEPARATORS + " "))]
         else:
             cells = line.split() if " " in line.strip() else list(line.strip())
-        cells = [re.sub(r"^([01])\.0+(E[+-]0+)?$", r"\1", cell) for cell in cells]  # as NumPy writes them
+        cells = [re.sub(r"^([01])(\.0+)?(E[+-]0+)?$", r"\1", cell) for cell in cells]  # as NumPy writes them
         rows.append([_Mark(cell, number, column) for column, cell in enumerate(cells, start=1)])
     margin = min(next(index for index, mark in enumerate(row) if mark.text) for row in rows)
     return [row[margin:] for row in rows]
@@ -88,7 +90,7 @@ def _text_rows(written: list[tuple[int, str]], every_line: list[tuple[int, str]]
         lines = [(number, line.rstrip()) for number, line in every_line[written[0][0] - 1 : written[-1][0]]]
         width, indent = max(len(line) for _, line in written), 0
         # In a walled or double-spaced map an empty line is only spacing. Elsewhere it is a row of free cells.
-        walled = all(line[0] + line[-1] in ("##", "S#", "#G", "G#", "#S") for _, line in written)
+        walled = written[0][1].count("#") >= width - 1 and all(line[0] != " " for _, line in written)
         if walled or (len(written) > 2 and not any(line for _, line in lines[1::2])):
             lines = written
     return [
