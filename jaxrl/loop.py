@@ -140,7 +140,8 @@ def _new_episodes(experiment: Experiment, root: Array, agent: AgentState, step: 
 
 def _learn(experiment: Experiment, count: ArrayLike, carry: _Carry) -> _Carry:
     """Make update number `count`."""
-    (state, totals), agent, replay = carry, experiment.agent, experiment.replay
+    (state, totals), replay = carry, experiment.replay
+    agent = experiment.agent.for_run_of(experiment.updates_after(experiment.total_steps))
     key = stream_keys(state.root, Stream.SAMPLE, count)
     batch, rows = replay.sample(key, state.replay, experiment.batch_size, agent.gamma)
     learned, info = agent.update(stream_keys(state.root, Stream.UPDATE, count), state.agent, batch, count)

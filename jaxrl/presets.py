@@ -16,7 +16,6 @@ from jaxrl.replay import Replay
 
 PRESETS: dict[str, Callable[[], Experiment]] = {}
 
-_Settings = dict[str, Any]
 _SHOWN_FOR_A_MAP = ["env.observation", "env.starts", "env.max_steps", "agent.gamma", "agent.hidden", "steps"]
 _CHOICE_OF_LEARNER = {
     f"agent.{name}" for name in ("hidden", "network", "optimizer", "learning_rate", "normalize_observations")
@@ -61,21 +60,15 @@ def _fit_to_map(env: GridWorld, changes: Mapping[str, Any]) -> Experiment:
         Replay(max(20_000, 200 * cells)),
         batch_size=32,
         eval_episodes=1,
-    ).override({path: changes[path] for path in ("steps", "batch_size", "warmup_steps") if path in changes})
+    ).override({path: changes[path] for path in ("steps", "batch_size") if path in changes})
     base = base.override({"agent.epsilon_decay_steps": max(1, base.steps // 3)})
     if _CHOICE_OF_LEARNER & changes.keys() or changes.get("env.observation", "one-hot") != "one-hot":
-        deep = {"agent.hidden": (64,), "agent.learning_rate": 3e-4, "replay.n_step": 4}
-        return _with_falling_rates(base.override(deep), 0.1)
+        deep = {"agent.hidden": (64,), "agent.learning_rate": 3e-4, "agent.final_rate_share": 0.1, "replay.n_step": 4}
+        return base.override(deep)
     # A value moves by 2 × rate × its share of the batch, and short episodes fill a batch with the same few moves.
     rate = round(min(base.batch_size / 4, float(distances.mean()) / 2), 2)
     exact = {"agent.hidden": (), "agent.optimizer": optax.sgd, "agent.learning_rate": rate, "agent.epsilon_end": 0.3}
     return base.override(exact)
-
-
-def _with_falling_rates(experiment: Experiment, final_share: float) -> Experiment:
-    """Learning rates that fall over the whole run, so that the last weights are settled ones."""
-    updates = experiment.updates_after(experiment.total_steps)
-    return experiment.override({"agent.final_rate_share": final_share, "agent.rate_decay_updates": updates})
 
 
 def _register(make: Callable[[], Experiment]) -> Callable[[], Experiment]:
@@ -92,101 +85,87 @@ def _maze() -> Experiment:
 @_register
 def _random_maze() -> Experiment:
     """Double DQN on 5×5 maps, scored on maps that it never saw."""
-    agent = DQN(gamma=0.9, double=True, epsilon_decay_steps=40_000)
-    scoring: _Settings = {"eval_episodes": 100, "final_episodes": 1_000}
-    return _with_falling_rates(Experiment(RandomMaze(max_steps=50), agent, 200_000, train_every=2, **scoring), 0.1)
+    agent = DQN(gamma=0.9, final_rate_share=0.1, double=True, epsilon_decay_steps=40_000)
+    return Experiment(RandomMaze(max_steps=50), agent, 200_000, train_every=2, eval_episodes=100, final_episodes=1_000)
 
 
 @_register
 def _random_maze_8() -> Experiment:
-    """The same on 8×8 maps."""
+    """The same on 8×8 maps, with a curriculum and a penalty for walking into walls."""
     env = RandomMaze(size=8, view_radius=4, max_steps=40, starts="curriculum", curriculum_share=0.1, wall_penalty=0.1)
-    exploring: _Settings = {"epsilon_decay_steps": 100_000, "epsilon_end": 0.3}
-    agent = DQN(gamma=0.93, hidden=(128, 64), learning_rate=3e-4, double=True, **exploring)
-    experiment = _random_maze().replace(env=env, agent=agent, steps=500_000, replay=Replay(500_000, 3), num_envs=4)
-    return _with_falling_rates(experiment, 0.02)
+    agent = DQN(gamma=0.93, hidden=(128, 64), learning_rate=3e-4, final_rate_share=0.02, double=True)
+    agent = agent.replace(epsilon_decay_steps=100_000, epsilon_end=0.3)
+    return _random_maze().replace(env=env, agent=agent, steps=500_000, replay=Replay(500_000, n_step=3), num_envs=4)
 
 
 @_register
 def _pendulum() -> Experiment:
     """DDPG swings a pendulum up."""
-    experiment = Experiment(
-        Pendulum(), DDPG(critic_learning_rate=6e-3), 20_000, Replay(n_step=3), warmup_steps=1_000, final_episodes=2_000
-    )
-    return _with_falling_rates(experiment, 0.05)
+    agent = DDPG(critic_learning_rate=6e-3, final_rate_share=0.05)
+    return Experiment(Pendulum(), agent, 20_000, Replay(n_step=3), final_episodes=2_000)
 
 
 @_register
 def _pendulum_td3() -> Experiment:
     """TD3 on the same task."""
-    return _with_falling_rates(_pendulum().replace(agent=TD3(tau=0.01)), 0.05)
+    return _pendulum().replace(agent=TD3(tau=0.01, final_rate_share=0.05))
 
 
 @_register
 def _pendulum_sac() -> Experiment:
     """SAC on the same task."""
-    return _with_falling_rates(_pendulum().replace(agent=SAC(actor_learning_rate=3e-3, tau=0.02)), 0.05)
+    return _pendulum().replace(agent=SAC(actor_learning_rate=3e-3, tau=0.02, final_rate_share=0.05))
 
 
 @_register
 def _cartpole() -> Experiment:
     """Double DQN balances gymnax's CartPole-v1."""
     agent = DQN(gamma=0.997, learning_rate=2e-3, double=True, epsilon_decay_steps=8_000, epsilon_end=0.2)
-    scoring: _Settings = {"final_episodes": 100, "solved_return": 475}
-    return Experiment(Gymnax("CartPole-v1"), agent, 50_000, Replay(n_step=10), train_every=2, **scoring)
+    env, replay = Gymnax("CartPole-v1"), Replay(n_step=10)
+    return Experiment(env, agent, 50_000, replay, train_every=2, final_episodes=100, solved_return=475)
 
 
 @_register
 def _acrobot() -> Experiment:
     """Double DQN swings up gymnax's Acrobot-v1."""
-    agent = DQN(
-        learning_rate=3e-3, double=True, epsilon_decay_steps=10_000, epsilon_end=0.02, normalize_observations=True
-    )
-    scoring: _Settings = {"final_episodes": 200, "solved_return": -100}
-    return _with_falling_rates(Experiment(Gymnax("Acrobot-v1"), agent, 100_000, **scoring), 0.02)
+    agent = DQN(learning_rate=3e-3, final_rate_share=0.02, double=True, normalize_observations=True)
+    agent = agent.replace(epsilon_decay_steps=10_000, epsilon_end=0.02)
+    return Experiment(Gymnax("Acrobot-v1"), agent, 100_000, final_episodes=200, solved_return=-100)
 
 
 @_register
 def _mountain_car() -> Experiment:
     """Double DQN climbs gymnax's MountainCar-v0."""
     # Random moves never reach the goal. Slow targets keep unvisited states looking good for long enough to find it.
-    agent = _acrobot().agent.replace(
-        gamma=0.995, learning_rate=2e-3, tau=0.2, epsilon_decay_steps=2_000, epsilon_end=0.05
-    )
-    experiment = _acrobot().replace(
-        env=Gymnax("MountainCar-v0"), agent=agent, steps=120_000, replay=Replay(n_step=3), solved_return=-110
-    )
-    return _with_falling_rates(experiment, 0.02)
+    agent = DQN(gamma=0.995, learning_rate=2e-3, final_rate_share=0.02, tau=0.2, double=True)
+    agent = agent.replace(epsilon_decay_steps=2_000, normalize_observations=True)
+    env, replay = Gymnax("MountainCar-v0"), Replay(n_step=3)
+    return Experiment(env, agent, 120_000, replay, final_episodes=200, solved_return=-110)
 
 
 @_register
 def _mountain_car_continuous() -> Experiment:
     """DDPG with Ornstein-Uhlenbeck noise climbs gymnax's MountainCarContinuous-v0."""
-    noise = OrnsteinUhlenbeck(sigma=0.5, decay_steps=300_000)
-    rates: _Settings = {"actor_learning_rate": 1e-4, "critic_learning_rate": 1e-3}
-    agent = DDPG(gamma=0.999, hidden=(32, 32), noise=noise, normalize_observations=True, **rates)
-    scoring: _Settings = {"final_episodes": 100, "solved_return": 90}
-    return Experiment(Gymnax("MountainCarContinuous-v0"), agent, 300_000, Replay(300_000, 5), train_every=4, **scoring)
+    agent = DDPG(gamma=0.999, hidden=(32, 32), actor_learning_rate=1e-4, critic_learning_rate=1e-3)
+    agent = agent.replace(noise=OrnsteinUhlenbeck(sigma=0.5, decay_steps=300_000), normalize_observations=True)
+    env, replay = Gymnax("MountainCarContinuous-v0"), Replay(300_000, n_step=5)
+    return Experiment(env, agent, 300_000, replay, train_every=4, final_episodes=100, solved_return=90)
 
 
 @_register
 def _breakout() -> Experiment:
     """Double DQN with a small convolution plays MinAtar's Breakout."""
-    agent = DQN(hidden=(64,), learning_rate=5e-4, target_period=250, double=True, epsilon_decay_steps=100_000)
-    pace: _Settings = {"warmup_steps": 5_000, "num_envs": 4, "train_every": 4}
-    experiment = Experiment(
-        Gymnax("Breakout-MinAtar"), agent, 400_000, Replay(n_step=3), 32, **pace, final_episodes=100
-    )
-    return _with_falling_rates(experiment, 0.1)
+    agent = DQN(hidden=(64,), learning_rate=5e-4, final_rate_share=0.1, double=True, epsilon_decay_steps=100_000)
+    env, replay = Gymnax("Breakout-MinAtar"), Replay(n_step=3)
+    return Experiment(env, agent, 400_000, replay, batch_size=32, num_envs=4, train_every=4, final_episodes=100)
 
 
 @_register
 def _spread() -> Experiment:
     """MADDPG: three agents cover three landmarks."""
-    agent = MADDPG(gamma=0.85, tau=0.01)
-    pace: _Settings = {"batch_size": 128, "warmup_steps": 10_000, "num_envs": 16, "train_every": 16}
-    scoring: _Settings = {"eval_episodes": 100, "final_episodes": 1_000}
-    return _with_falling_rates(Experiment(Spread(), agent, 800_000, Replay(300_000), **pace, **scoring), 0.1)
+    agent = MADDPG(gamma=0.85, tau=0.01, final_rate_share=0.1)
+    experiment = Experiment(Spread(), agent, 800_000, Replay(300_000), batch_size=128, num_envs=16, train_every=16)
+    return experiment.replace(eval_episodes=100, final_episodes=1_000)
 
 
 @_register
@@ -198,8 +177,9 @@ def _speaker_listener() -> Experiment:
 @_register
 def _moving() -> Experiment:
     """HybridDDPG chooses to accelerate, turn or brake, and by how much, to stop in a target."""
-    noise = Gaussian(sigma=0.2, final_share=0.3, decay_steps=200_000)
-    agent = HybridDDPG(tau=0.02, noise=noise, normalize_observations=True)
-    pace: _Settings = {"warmup_steps": 5_000, "num_envs": 4, "train_every": 4}
-    scoring: _Settings = {"eval_episodes": 50, "final_episodes": 1_000}
-    return _with_falling_rates(Experiment(Moving(), agent, 600_000, Replay(600_000, 3), **pace, **scoring), 0.02)
+    agent = HybridDDPG(
+        gamma=0.98, critic_learning_rate=1e-3, tau=0.02, final_rate_share=0.02, normalize_observations=True
+    )
+    agent = agent.replace(noise=Gaussian(sigma=0.5, final_share=0.3, decay_steps=200_000))
+    experiment = Experiment(Moving(), agent, 1_000_000, Replay(500_000, n_step=6), num_envs=4, train_every=4)
+    return experiment.replace(eval_episodes=50, final_episodes=1_000)

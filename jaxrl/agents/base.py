@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -87,6 +87,10 @@ class Agent(Component, abc.ABC):
         self, key: Array, state: AgentState, batch: Batch, update_count: ArrayLike
     ) -> tuple[AgentState, UpdateInfo]:
         """Learn from one batch. `update_count` is the number of earlier updates; keep it unbatched under `vmap`."""
+
+    def for_run_of(self, updates: int) -> Self:
+        """This agent with any schedule that was left open stretched over a run. The training loop calls it."""
+        return self
 
     def value(self, state: AgentState, obs: PyTree) -> Array:
         """The discounted return that the agent expects of its greedy action, or NaN if it has no estimate."""

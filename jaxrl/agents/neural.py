@@ -1,7 +1,7 @@
 """What the agents that train networks have in common: their settings, and a gradient step."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -27,11 +27,18 @@ class NeuralAgent(Agent):
     hidden: tuple[int, ...] = setting((64, 64), "widths of the hidden ReLU layers", at_least=1, at_most=16_384)
     optimizer: Optimizer = setting(optax.adam, "adam, adamw, rmsprop or sgd")
     final_rate_share: float = setting(1.0, "share of each learning rate left after its decay", at_least=0, at_most=1)
-    rate_decay_updates: int = setting(
-        20_000, "updates over which the learning rates fall linearly", at_least=1, at_most=MAX_COUNT, traced=True
+    rate_decay_updates: int | None = setting(
+        None,
+        "updates over which the rates fall linearly; if unset, the whole run",
+        at_least=1,
+        at_most=MAX_COUNT,
+        traced=True,
     )
     max_gradient_norm: float | None = setting(None, "clip the gradient of the value loss to this norm", above=0)
     normalize_observations: bool = setting(False, "standardize observations by their running statistics")
+
+    def for_run_of(self, updates: int) -> Self:
+        return self.replace(rate_decay_updates=updates) if self.rate_decay_updates is None else self
 
     def descend(
         self,
@@ -46,8 +53,7 @@ class NeuralAgent(Agent):
         gradient, (statistics, report) = jax.grad(loss_of, has_aux=True)(variables)
         if max_norm is not None:
             gradient = optax.tree.scale(max_norm / jnp.maximum(optax.tree.norm(gradient), max_norm), gradient)
-        transform = self.optimizer(
-            rate * linear_decay(1.0, self.final_rate_share, self.rate_decay_updates, update_count)
-        )
-        change, optimizer_state = transform.update(gradient, optimizer_state, variables)
+        if self.rate_decay_updates is not None:
+            rate = rate * linear_decay(1.0, self.final_rate_share, self.rate_decay_updates, update_count)
+        change, optimizer_state = self.optimizer(rate).update(gradient, optimizer_state, variables)
         return optax.apply_updates(variables, change) | statistics, optimizer_state, report
