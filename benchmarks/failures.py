@@ -8,6 +8,21 @@ from jaxrl.envs import GridWorld, RandomMaze
 SHORT = {"steps": 20_000, "agent.epsilon_decay_steps": 8_000}
 WALLED = GridWorld(obstacles=[(0, 2), (1, 2), (2, 2), (3, 2), (4, 0)])
 PLAIN_DDPG = {"agent": jaxrl.DDPG(hidden=32), "replay.n_step": 1, "final_episodes": 50, "steps": 12_000}
+LARGE = {"env.size": 18, "env.observation": "one-hot", "env.max_steps": 1000, "agent.gamma": 0.97}
+FORGETFUL = {
+    "replay.capacity": 200,
+    "agent.critic_learning_rate": 0.05,
+    "agent.actor_learning_rate": 1e-4,
+    "agent.gamma": 0.95,
+}
+OVERTRAINED = {
+    "steps": 400,
+    "warmup_steps": 200,
+    "updates_per_train": 30,
+    "agent.hidden": (32, 32),
+    "agent.tau": 0.02,
+    "agent.noise.sigma": 0,
+}
 
 # The finding that must come first, the preset, and what spoils it.
 CASES = [
@@ -29,11 +44,11 @@ CASES = [
         {"env.size": 10, "steps": 6_000, "agent.epsilon_decay_steps": 100, "agent.epsilon_end": 0},
     ),
     ("epsilon-schedule", "maze", {"env.size": 10, "steps": 2_000, "agent.epsilon_decay_steps": 20_000}),
-    ("replay-of-failures", "maze", SHORT | {"env.size": 14, "agent.gamma": 0.97, "agent.epsilon_end": 0.95}),
+    ("replay-of-failures", "maze", SHORT | LARGE | {"agent.epsilon_end": 0.95}),
     ("beyond-horizon", "maze", SHORT | {"env.size": 8, "agent.gamma": 0.3}),
     ("diverged", "maze", SHORT | {"agent.learning_rate": 1e30}),
-    ("overestimating-critic", "pendulum", PLAIN_DDPG | {"agent.gamma": 0.999, "agent.tau": 1, "replay.capacity": 500}),
-    ("oscillating-critic", "pendulum", PLAIN_DDPG | {"agent.critic_learning_rate": 0.3, "replay.capacity": 200}),
+    ("overestimating-critic", "pendulum", PLAIN_DDPG | OVERTRAINED),
+    ("oscillating-critic", "pendulum", PLAIN_DDPG | FORGETFUL),
     ("saturated-actor", "pendulum", PLAIN_DDPG | {"agent.actor_learning_rate": 1.0}),
 ]
 

@@ -71,8 +71,8 @@ def general_findings(evidence: Evidence, causes: list[Finding]) -> list[Finding]
     if is_actor_critic:
         causes = causes + list(_actor_critic_findings(evidence))
     steadier = f"a lower {rate}, or " + ("a smaller agent.tau" if is_actor_critic else "a longer agent.target_period")
-    swings = list(_swings(evidence, steadier))
-    found += swings + causes
+    swings = [] if any(cause.name == "unstable" for cause in causes) else list(_swings(evidence, steadier))
+    found += causes + swings  # swings are often only a symptom
     if not (swings or causes) and evidence.has_standard and evidence.is_common(evidence.failed):
         why = f"{evidence.count(evidence.failed)} miss the standard, and the records show no other cause."
         if evidence.is_common(evidence.sound & ~evidence.failed):
@@ -102,15 +102,19 @@ def _actor_critic_findings(evidence: Evidence) -> Iterator[Finding]:
     with np.errstate(all="ignore"):
         # The critic's value goes on past a time limit, where the measured return stops.
         counted = 1 - (1 - metrics["eval_terminated"]) * gamma ** metrics["eval_length"]
-        earned, expected = (metrics["eval_discounted"] / counted)[:, -1], metrics["eval_expected"][:, -1]
+        earned, expected = metrics["eval_discounted"] / counted, metrics["eval_expected"]
+        excess = (expected - earned)[:, late]
+        earned, expected = earned[:, -1], expected[:, -1]
         changes = np.diff(np.log(metrics["loss"][:, late]), axis=1)
-    optimistic = evidence.failed & (expected - earned > 0.5 * np.maximum(np.abs(earned), np.abs(expected)))
+    # Values start near 0, so where rewards are negative a young critic is too high as well; but its error shrinks.
+    lasting = excess[:, -1] > 0.9 * excess[:, 0]
+    optimistic = evidence.failed & lasting & (excess[:, -1] > 0.5 * np.maximum(np.abs(earned), np.abs(expected)))
     if evidence.is_common(optimistic):
         why = (
             f"In {evidence.count(optimistic)} the critic expects about {show(np.median(expected[optimistic]))} "
             f"where the policy earns {show(np.median(earned[optimistic]))}, both discounted."
         )
-        remedy = "more steps if the curve still rises; else agent TD3, a lower agent.gamma or a smaller agent.tau"
+        remedy = "agent TD3, a lower agent.gamma or a smaller agent.tau"
         yield Finding("overestimating-critic", "The critic overestimates", why, remedy)
     rises, falls = (np.sum(sign * changes > np.log(1.5), axis=1) for sign in (1, -1))
     oscillating = evidence.failed & (np.minimum(rises, falls) >= max(2, ALARM_SHARE * changes.shape[1]))

@@ -7,10 +7,12 @@ import numpy as np
 from jaxrl.analysis.findings import Evidence, Finding
 from jaxrl.analysis.scoring import RandomPlay, Scores
 from jaxrl.envs import RandomMaze
+from jaxrl.envs.maze.exact import GOAL_REWARD
 from jaxrl.envs.maze.rules import Maze
 from jaxrl.experiment import Experiment
 
 _FEW_SUCCESSES = 10
+_MANY_SUCCESSES = 100
 _FIND_THE_GOAL = "env.starts random or curriculum, a larger env.max_steps, or a longer agent.epsilon_decay_steps"
 
 
@@ -25,7 +27,7 @@ def before_training(experiment: Experiment, shortest: float, random: RandomPlay)
 
 def after_training(evidence: Evidence, held_out: Scores | None) -> list[Finding]:
     """The likeliest cause first."""
-    found = list(_other_maps(evidence, held_out))
+    found = list(_other_maps(evidence, held_out)) or list(_runaway_values(evidence))
     if found or not evidence.is_common(evidence.failed):
         return found
     grades = evidence.results.grades
@@ -38,13 +40,28 @@ def after_training(evidence: Evidence, held_out: Scores | None) -> list[Finding]
         why = f"In {evidence.count(never)} no training episode reached the goal, so a falling loss means nothing."
         found.append(Finding("goal-never-reached", "The goal was never reached", why, _FIND_THE_GOAL))
     reached = evidence.failed & ~never
-    found += _replay_of_failures(evidence, reached)
+    found += _replay_of_failures(evidence, reached & (arrivals.sum(axis=1) < _MANY_SUCCESSES))
     if grades and evidence.is_common(flat := reached & (grades["q_spread"] < 0.3)):
         spread = np.median(grades["q_spread"][flat])
         why = f"{evidence.count(flat)} reached the goal, but max Q varies {spread:.0%} as much as Q* does."
-        remedy = "shaping with env.potential, a shorter agent.target_period, or a larger replay.n_step"
+        remedy = "shaping with env.potential, or a larger replay.n_step"
+        if getattr(evidence.experiment.agent, "target_period", 0) * 50 > evidence.experiment.steps:
+            remedy = f"a shorter agent.target_period, since values spread by one cell for each; or {remedy}"
+        elif getattr(evidence.experiment.agent, "learning_rate", 0) > 5e-3:
+            remedy = f"a lower agent.learning_rate, since a high one can kill ReLUs; or {remedy}"
         found.append(Finding("flat-q", "The goal was reached, but Q is flat", why, remedy))
     return found
+
+
+def _runaway_values(evidence: Evidence) -> Iterator[Finding]:
+    env = evidence.experiment.env
+    assert isinstance(env, Maze)
+    highest = np.fmax.reduce(evidence.metrics["eval_expected"][:, len(evidence.results.steps[0]) // 2 :], axis=1)
+    runaway = evidence.failed & (highest > GOAL_REWARD + env.potential)
+    if not env.closer_bonus and evidence.is_common(runaway):
+        why = f"In {evidence.count(runaway)} late values reach {np.median(highest[runaway]):.3g}, more than the maze can pay."
+        remedy = "a longer agent.target_period, a lower agent.learning_rate, or agent.double"
+        yield Finding("unstable", "Values chase themselves upward", why, remedy)
 
 
 def _horizon(experiment: Experiment, shortest: float) -> Iterator[Finding]:
@@ -96,7 +113,7 @@ def _exploration(evidence: Evidence, arrivals: np.ndarray) -> Iterator[Finding]:
 def _replay_of_failures(evidence: Evidence, reached: np.ndarray) -> Iterator[Finding]:
     steps, capacity = evidence.results.steps[0], evidence.experiment.replay.capacity
     held = evidence.metrics["rewarding"][:, steps > steps[-1] - capacity].mean(axis=1)
-    if evidence.is_common(starved := reached & (held < 1e-3)):
+    if evidence.is_common(starved := reached & (held < np.clip(3 * evidence.random.rewarding, 2e-3, 5e-3))):
         why = (
             f"In {evidence.count(starved)} about {np.median(held[starved]):.3%} of the replay is rewarding; "
             f"a random policy would give {evidence.random.rewarding:.3%}."

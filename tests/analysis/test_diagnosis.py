@@ -11,7 +11,7 @@ from jaxrl.envs import GridWorld, Pendulum, RandomMaze
 
 DDPG = jaxrl.Experiment(Pendulum(), jaxrl.DDPG(gamma=0.9), 1200)
 LEARNED, LOST = np.full(12, 0.97), np.full(12, -0.3)
-MAZE_CURVES = {"train_terminated": 0.5, "episodes": 20, "rewarding": 0.1, "eval_terminated": 0.0}
+MAZE_CURVES = {"train_terminated": 0.5, "episodes": 20, "rewarding": 0.1, "eval_terminated": 0.0, "eval_expected": 0.5}
 MAZE_GRADES = {"success": 0.0, "path_ratio": np.nan, "q_correlation": -1.0, "q_spread": 1.0, "shortest_path": 4.0}
 CRITIC_CURVES = {
     "loss": 1.0,
@@ -39,6 +39,7 @@ def names(monkeypatch):
         (["goal-never-reached"], {}, LOST, {"train_terminated": 0.0, "rewarding": 0.0}, {"q_spread": 0.0}),
         (["flat-q"], {}, LOST, {}, {"q_spread": 0.1}),
         (["unstable"], {}, [0.97, -0.3] * 6, {}, {}),
+        (["unstable"], {}, LOST, {"eval_expected": 3.0}, {}),
         (["fails-elsewhere"], {"env": RandomMaze()}, LOST, {"train_terminated": 0.9, "eval_terminated": 0.3}, {}),
         (["epsilon-schedule"], {"agent.epsilon_decay_steps": 1200}, LOST, {}, {}),
         (["epsilon-schedule"], {"agent.epsilon_decay_steps": 50}, LOST, {}, {}),

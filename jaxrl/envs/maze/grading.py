@@ -38,6 +38,8 @@ def grade_map(
     exact = _optimal_value(distances[moves] + 1, gamma, maze.step_cost)
     reshaped = maze.wall_penalty + maze.closer_bonus + maze.farther_cost + maze.distance_cost > 0
     best, best_exact = (jnp.where(starts, table.max(axis=1), jnp.nan) for table in (q, exact))
+    lower, upper = jnp.nanquantile(jnp.stack([best, best_exact]), jnp.array([0.25, 0.75]), axis=1)
+    spread, exact_spread = upper - lower
     return {
         "success": arrives[start].astype(jnp.float32),
         "path_ratio": ratios[start],
@@ -45,7 +47,7 @@ def grade_map(
         "path_ratio_all_starts": jnp.nanmean(ratios),
         "q_correlation": _rank_correlation(best, distances, starts),
         "q_error": jnp.where(reshaped, jnp.nan, jnp.mean(jnp.abs(q - exact).mean(axis=1), where=starts)),
-        "q_spread": jnp.nanstd(best) / jnp.nanstd(best_exact),
+        "q_spread": spread / exact_spread,
         "shortest_path": distances[start].astype(jnp.float32),
     }
 
