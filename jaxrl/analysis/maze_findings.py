@@ -57,7 +57,7 @@ def _runaway_values(evidence: Evidence) -> Iterator[Finding]:
     env = evidence.experiment.env
     assert isinstance(env, Maze)
     highest = np.fmax.reduce(evidence.metrics["eval_expected"][:, len(evidence.results.steps[0]) // 2 :], axis=1)
-    runaway = evidence.failed & (highest > GOAL_REWARD + env.potential)
+    runaway = evidence.failed & (highest > 1.5 * (GOAL_REWARD + env.potential))
     if not env.closer_bonus and evidence.is_common(runaway):
         why = f"In {evidence.count(runaway)} late values reach {np.median(highest[runaway]):.3g}, more than the maze can pay."
         remedy = "a longer agent.target_period, a lower agent.learning_rate, or agent.double"
@@ -113,7 +113,7 @@ def _exploration(evidence: Evidence, arrivals: np.ndarray) -> Iterator[Finding]:
 def _replay_of_failures(evidence: Evidence, reached: np.ndarray) -> Iterator[Finding]:
     steps, capacity = evidence.results.steps[0], evidence.experiment.replay.capacity
     held = evidence.metrics["rewarding"][:, steps > steps[-1] - capacity].mean(axis=1)
-    if evidence.is_common(starved := reached & (held < np.clip(3 * evidence.random.rewarding, 2e-3, 5e-3))):
+    if evidence.is_common(starved := reached & (held < 2e-3)):
         why = (
             f"In {evidence.count(starved)} about {np.median(held[starved]):.3%} of the replay is rewarding; "
             f"a random policy would give {evidence.random.rewarding:.3%}."
