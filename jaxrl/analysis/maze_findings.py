@@ -59,7 +59,8 @@ def _runaway_values(evidence: Evidence) -> Iterator[Finding]:
     highest = np.fmax.reduce(evidence.metrics["eval_expected"][:, len(evidence.results.steps[0]) // 2 :], axis=1)
     runaway = evidence.failed & (highest > 1.5 * (GOAL_REWARD + env.potential))
     if not env.closer_bonus and evidence.is_common(runaway):
-        why = f"In {evidence.count(runaway)} late values reach {np.median(highest[runaway]):.3g}, more than the maze can pay."
+        typical = np.median(highest[runaway])
+        why = f"In {evidence.count(runaway)} late values reach {typical:.3g}, more than the maze can pay."
         remedy = "a longer agent.target_period, a lower agent.learning_rate, or agent.double"
         yield Finding("unstable", "Values chase themselves upward", why, remedy)
 
