@@ -14,20 +14,14 @@ class Workload(NamedTuple):
     hidden: tuple[int, ...]
     batch_size: int
     steps: int  # for each of many seeds
-    flops: float  # in the matrix products of one step
 
 
-def _flops(width: int, batch_size: int, passes: float) -> float:
-    return 2 * width * width * batch_size * passes
-
-
-# Passes through a hidden-to-hidden layer: 1 forward, 2 more for both gradients, 1 more for only the input's.
 WORKLOADS = {
-    "dqn": Workload("DQN", "CartPole-v1", (64, 64), 32, 2_000, _flops(64, 32, 4)),
-    "ddpg": Workload("DDPG", "Pendulum-v1", (64, 64), 64, 1_000, _flops(64, 64, 10)),
-    "td3": Workload("TD3", "Pendulum-v1", (64, 64), 64, 1_000, _flops(64, 64, 11.5)),
-    "sac": Workload("SAC", "Pendulum-v1", (64, 64), 100, 500, _flops(64, 100, 16)),
-    "sac-wide": Workload("SAC", "Pendulum-v1", (256, 256), 256, 100, _flops(256, 256, 16)),
+    "dqn": Workload("DQN", "CartPole-v1", (64, 64), 32, 2_000),
+    "ddpg": Workload("DDPG", "Pendulum-v1", (64, 64), 64, 1_000),
+    "td3": Workload("TD3", "Pendulum-v1", (64, 64), 64, 1_000),
+    "sac": Workload("SAC", "Pendulum-v1", (64, 64), 100, 500),
+    "sac-wide": Workload("SAC", "Pendulum-v1", (256, 256), 256, 100),
 }
 TARGET_PERIOD = 200
 
