@@ -76,8 +76,6 @@ class Gymnax(Environment):
         from gymnax.environments.environment import Environment as GymnaxEnvironment
 
         env = self._env
-        if isinstance(action, jax.Array) and jnp.issubdtype(action.dtype, jnp.integer):
-            action = action.astype(int)  # gymnax expects the default width, which is 64 bits under x64
         if getattr(type(env), "step", None) is GymnaxEnvironment.step:
             obs, world, reward, terminated, _ = env.step_env(key, world, action, self.params)
             return obs, world, reward, terminated, env.is_truncated(world, self.params)

@@ -1,6 +1,7 @@
 """Learning curves. Figures are made without pyplot, so that no global state or display is touched."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
@@ -64,7 +65,7 @@ def spread_figure(returns: Mapping[str, np.ndarray]) -> Figure:
         axes.plot(returns[label], heights, ".", color="C0", alpha=0.5, markersize=4)
         axes.plot(finite(statistics.iqm(returns[label])), row, "|", color="k", markersize=16)
     failures = [int(np.isnan(returns[label]).sum()) for label in best]
-    labels = [label + f" ({count} diverged)" * bool(count) for label, count in zip(best, failures, strict=True)]
+    labels = [_short(label) + f" ({count} diverged)" * bool(count) for label, count in zip(best, failures, strict=True)]
     axes.set_yticks(range(len(best)), labels, parse_math=False, fontsize="small")
     axes.set_ylim(len(best) - 0.5, -0.5)
     axes.set_xlabel("final return of each run, and their IQM")
@@ -91,8 +92,17 @@ def saved(figure: Figure, path: str | os.PathLike[str] | BinaryIO | None) -> Fig
     return figure
 
 
+def _short(label: str) -> str:
+    """A label that leaves room for the plot: numbers to four digits, and paths without `agent.`."""
+    label = re.sub(r"(?<==)-?\d+\.\d{5,}(e-?\d+)?", lambda number: f"{float(number[0]):.4g}", label)
+    label = re.sub(r"\bagent\.(?=[\w.]+=)", "", label)
+    return label if len(label) <= 80 else f"{label[:77]}..."
+
+
 def _legend(axes: Axes, lines: Sequence[Artist], labels: Sequence[str]) -> None:
-    for text in axes.legend(lines, labels, fontsize="small").get_texts():
+    legend = axes.legend(lines, list(map(_short, labels)), fontsize="small")
+    legend.set_in_layout(False)
+    for text in legend.get_texts():
         text.set_parse_math(False)
 
 

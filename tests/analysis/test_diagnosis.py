@@ -43,7 +43,7 @@ def names(monkeypatch):
         (["fails-elsewhere"], {"env": RandomMaze()}, LOST, {"train_terminated": 0.9, "eval_terminated": 0.3}, {}),
         (["epsilon-schedule"], {"agent.epsilon_decay_steps": 1200}, LOST, {}, {}),
         (["epsilon-schedule"], {"agent.epsilon_decay_steps": 50}, LOST, {}, {}),
-        (["replay-of-failures"], {}, LOST, {"rewarding": 1e-4}, {}),
+        (["replay-of-failures"], {}, LOST, {"rewarding": 1e-4, "train_terminated": 0.02}, {}),
         (["beyond-horizon"], {"agent.gamma": 0.3}, LOST, {}, {}),
         (["beyond-horizon"], {"env.max_steps": 5}, LOST, {}, {}),
         (["diverged"], {}, LOST * np.nan, {}, {}),

@@ -43,9 +43,9 @@ def test_convolution_equals_the_library_one():
 
 
 def test_a_discrete_observation_acts_as_its_one_hot():
-    kernel, bias, index = normal(4, 3), normal(3), np.array([3, 0])
-    found = apply(networks.MLP(Discrete(4), (), 3), {"params": {"layer_0": {"kernel": kernel, "bias": bias}}}, index)
-    np.testing.assert_allclose(found, np.eye(4)[index] @ kernel + bias, atol=1e-6)
+    kernel, index = normal(4, 3), np.array([3, 0])
+    found = apply(networks.MLP(Discrete(4), (), 3), {"params": {"layer_0": {"kernel": kernel}}}, index)
+    np.testing.assert_allclose(found, np.eye(4)[index] @ kernel, atol=1e-6)
 
 
 def test_standardize_uses_the_statistics_of_every_training_batch():

@@ -49,7 +49,8 @@ def test_bad_values_are_measured():
     best = table.max(axis=2)[STARTS]
     assert found["q_correlation"] == pytest.approx(stats.spearmanr(best, MAZE.distances[STARTS]).statistic, abs=1e-5)
     assert found["q_error"] == pytest.approx(np.abs(table - OPTIMAL)[STARTS].mean(), abs=1e-5)
-    assert found["q_spread"] == pytest.approx(best.std() / OPTIMAL.max(axis=2)[STARTS].std(), abs=1e-5)
+    assert found["q_spread"] == pytest.approx(stats.iqr(best) / stats.iqr(OPTIMAL.max(axis=2)[STARTS]), abs=1e-5)
+    assert grade(MAZE, OPTIMAL / 4)["q_spread"] == pytest.approx(0.25, abs=1e-5)
 
 
 def test_a_policy_that_only_goes_up_succeeds_from_below_the_goal_alone():
