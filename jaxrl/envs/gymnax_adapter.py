@@ -138,7 +138,7 @@ def _make(name: str) -> Any:
 
     if name not in gymnax.registered_envs:
         raise unknown("gymnax environment", name, gymnax.registered_envs)
-    with jax.ensure_compile_time_eval():
+    with jax.ensure_compile_time_eval(), jax.enable_x64(False):  # it is cached, so it must not depend on the caller
         return gymnax.make(name)[0]
 
 
