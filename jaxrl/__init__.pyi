@@ -37,6 +37,7 @@ from .experiment import Experiment as Experiment
 from .presets import preset as preset
 from .replay import PrioritizedReplay as PrioritizedReplay
 from .replay import Replay as Replay
+from .reporting.statistics import estimate_iqm as estimate_iqm
 from .running.results import Results as Results
 from .running.train import load as load
 from .running.train import train as train

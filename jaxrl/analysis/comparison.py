@@ -1,10 +1,11 @@
 """Is one setting better than another?"""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxrl.core.coercion import coerce
 from jaxrl.errors import JaxrlError
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Metric: TypeAlias = Literal["final", "auc", "steps"]
+Scorer: TypeAlias = Callable[[Results], ArrayLike]
 Verdict: TypeAlias = Literal["better", "worse", "no clear difference", "too few seeds to tell"]
 Side: TypeAlias = Results | PathLike | Mapping[str, Results | PathLike]
 
@@ -35,6 +37,7 @@ class Row:
     seeds: int
     paired: bool
     difference: Estimate  # of the IQMs, this setting's minus the baseline's
+    mean_difference: Estimate  # of the means, which suits rare failures and scores that are 0 or 1
     improvement: Estimate  # the chance that a run of this setting beats a run of the baseline
     p_value: float
     verdict: Verdict
@@ -73,13 +76,14 @@ class Comparison:
         return plots.saved(plots.profiles_figure(self.scores, self.metric), path)
 
 
-def compare(candidates: Side, baseline: Side | None = None, metric: Metric = "final") -> Comparison:
+def compare(candidates: Side, baseline: Side | None = None, metric: Metric | Scorer = "final") -> Comparison:
     """Compare each setting in `candidates` with a baseline: other results, an arm's name, or by default the first arm.
 
-    `metric` is the `final` return, the area under the curve (`auc`), or the `steps` to solve. To aggregate over
-    several environments, pass two dicts with results for each; their scores are then scaled to 0..1.
+    `metric` is the `final` return, the area under the curve (`auc`), the `steps` to solve, or a function
+    that gives a score for each run of one setting's results, where higher is better. To aggregate over several
+    environments, pass two dicts with results for each; their scores are then scaled to 0..1.
     """
-    metric = coerce("metric", metric, Metric)
+    metric = metric if callable(metric) else coerce("metric", metric, Metric)
     tasks = candidates if isinstance(candidates, Mapping) else {"": candidates}
     if isinstance(baseline, Mapping) and set(baseline) != set(tasks):
         raise JaxrlError(f"both sides need the same environments, not {list(tasks)} and {list(baseline)}")
@@ -100,26 +104,22 @@ def compare(candidates: Side, baseline: Side | None = None, metric: Metric = "fi
     adjusted = contrasts.holm([each.p_value for each in found])
     sign = -1 if metric == "steps" and len(sides) == 1 else 1
     rows = [_row(*parts, sign) for parts in zip(names, found, adjusted, strict=True)]
-    title = _METRIC_NAMES[metric] + f", scaled so that 1 is best in each of {len(sides)} environments" * (
-        len(sides) > 1
-    )
+    title = "given score" if callable(metric) else _METRIC_NAMES[metric]
+    if len(sides) > 1:
+        title += f", scaled so that 1 is best in each of {len(sides)} environments"
     return Comparison(title, base_name, rows, {name: sign * np.concatenate(each) for name, each in table.items()})
 
 
-def score_runs(results: Results, metric: Metric) -> np.ndarray:
-    """A score for each run of one setting, where higher is better and a diverged run has −∞.
-
-    For `steps` it is minus the step of the first solved evaluation; a run that never solves counts one evaluation more
-    than the budget.
-    """
-    steps, returns = results.steps[0], results.returns
-    if metric == "steps":
-        if results.arm.threshold is None:
-            raise JaxrlError("the steps to solve need a threshold; set solved_return in the experiment")
-        solved = returns >= results.arm.threshold
-        scores = -np.where(solved.any(axis=1), steps[solved.argmax(axis=1)], steps[-1] + steps[0])
+def score_runs(results: Results, metric: Metric | Scorer) -> np.ndarray:
+    """A score for each run of one setting, where higher is better and a diverged run has −∞."""
+    if callable(metric):
+        scores = np.asarray(metric(results), float)
+        if scores.shape != (len(results),):
+            raise JaxrlError(f"the metric must give one number for each of {len(results):,} runs, not {scores.shape}")
+    elif metric == "steps":
+        scores = -results.steps_to_solve
     else:
-        scores = returns[:, -1] if metric == "final" else returns @ np.diff(steps, prepend=0) / steps[-1]
+        scores = results.final_returns if metric == "final" else results.mean_returns
     return ranked(np.where(results.diverged, np.nan, scores))
 
 
@@ -150,11 +150,14 @@ def _stratum(ours: np.ndarray, theirs: np.ndarray, candidate: Results, baseline:
 
 
 def _row(label: str, found: Contrast, p_value: float, sign: int) -> Row:
-    value, *bounds = (sign * number + 0.0 for number in found.difference)
-    difference = Estimate(value, *bounds[::sign])
+    def signed(estimate: Estimate) -> Estimate:
+        value, *bounds = (sign * number + 0.0 for number in estimate)
+        return Estimate(value, *bounds[::sign])
+
     verdict: Verdict
     if p_value < _LEVEL:
         verdict = "better" if found.improvement.value > 0.5 else "worse"
     else:
         verdict = "no clear difference" if found.seeds >= _ENOUGH_SEEDS else "too few seeds to tell"
-    return Row(label, found.seeds, found.paired, difference, found.improvement, p_value, verdict)
+    differences = signed(found.difference), signed(found.mean_difference)
+    return Row(label, found.seeds, found.paired, *differences, found.improvement, p_value, verdict)

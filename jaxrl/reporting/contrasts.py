@@ -22,6 +22,7 @@ class Stratum(NamedTuple):
 
 class Contrast(NamedTuple):
     difference: Estimate
+    mean_difference: Estimate
     improvement: Estimate
     p_value: float
     seeds: int
@@ -39,11 +40,13 @@ def contrast(strata: Sequence[Stratum]) -> Contrast:
     for (value,), values in zip(observed, resampled, strict=True):
         low, high = interval(values, seeds)
         estimates.append(Estimate(float(value), float(np.minimum(low, value)), float(np.maximum(high, value))))
+    difference, mean_difference, improvement = estimates
     permutations = _PERMUTATIONS * count // RESAMPLES
     shuffled = np.mean([_shuffled_improvements(each, permutations, generator) for each in strata], axis=0)
-    as_extreme = np.sum(np.abs(shuffled - 0.5) >= abs(estimates[1].value - 0.5) - 1e-12)
+    as_extreme = np.sum(np.abs(shuffled - 0.5) >= abs(improvement.value - 0.5) - 1e-12)
     p_value = (1 + as_extreme) / (1 + permutations)
-    return Contrast(estimates[0], estimates[1], float(p_value), seeds, all(each.paired for each in strata))
+    paired = all(each.paired for each in strata)
+    return Contrast(difference, mean_difference, improvement, float(p_value), seeds, paired)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -61,12 +64,12 @@ def make_finite(scores: Sequence[np.ndarray], scale: bool) -> list[np.ndarray]:
     return [(each - low) / span for each in filled] if scale else filled
 
 
-def _measures(samples: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
-    """The difference in IQM and the probability of improvement, for each column."""
+def _measures(samples: list[tuple[np.ndarray, np.ndarray]]) -> tuple[np.ndarray, ...]:
+    """The differences in IQM and in the mean, and the probability of improvement, for each column."""
     ours, theirs = (np.concatenate(side) for side in zip(*samples, strict=True))
     rank_sums = [stats.rankdata(np.concatenate([a, b]), axis=0)[: len(a)].sum(axis=0) for a, b in samples]
     chances = [_improvement(total, len(a), len(b)) for total, (a, b) in zip(rank_sums, samples, strict=True)]
-    return iqm(ours) - iqm(theirs), np.mean(chances, axis=0)
+    return iqm(ours) - iqm(theirs), ours.mean(axis=0) - theirs.mean(axis=0), np.mean(chances, axis=0)
 
 
 def _improvement(rank_sum: np.ndarray, ours: int, theirs: int) -> np.ndarray:

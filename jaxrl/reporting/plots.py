@@ -22,10 +22,10 @@ _MOST_SEEDS = 40
 _MOST_ARMS = 10
 
 
-def curves_figure(curves: Sequence[Curve], metric: str) -> Figure:
-    figure = Figure(figsize=(7, 4.2), layout="constrained")
-    draw_curves(figure.add_subplot(), curves, metric)
-    return figure
+def curves_figure(curves: Sequence[Curve], metric: str, axes: Axes | None = None) -> Figure:
+    axes = axes or Figure(figsize=(7, 4.2), layout="constrained").add_subplot()
+    draw_curves(axes, curves, metric)
+    return axes.figure.figure  # the whole figure, if the axes lie in a subfigure
 
 
 def draw_curves(axes: Axes, curves: Sequence[Curve], metric: str) -> None:

@@ -61,6 +61,7 @@ def interval(resampled: np.ndarray, seeds: int) -> tuple[np.ndarray, np.ndarray]
 
 
 def estimate_iqm(scores: ArrayLike) -> Estimate:
+    """The interquartile mean of a score for each run, with its 95% bootstrap interval. NaN ranks worst."""
     value = float(iqm(scores))
     low, high = interval(resampled_iqms(scores), len(ranked(scores)))
     return Estimate(value, float(np.minimum(low, value)), float(np.maximum(high, value)))

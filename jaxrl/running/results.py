@@ -21,6 +21,7 @@ from jaxrl.running.request import Arm
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
@@ -80,7 +81,28 @@ class Results:
 
     @property
     def final_returns(self) -> np.ndarray:
+        """The return at each run's last evaluation."""
         return np.array([run.column("curve/returns")[-1] for run in self.runs])
+
+    @property
+    def mean_returns(self) -> np.ndarray:
+        """The mean of each run's curve over its steps: the area under the curve, in units of return."""
+        spans = np.diff(self.steps, prepend=0)
+        return np.sum(self.returns * spans, axis=1, where=spans > 0) / self.steps[:, -1]
+
+    @property
+    def solved(self) -> np.ndarray:
+        """Whether each evaluation reached the experiment's solved return, as [run, evaluation]."""
+        thresholds = [run.arm.threshold for run in self.runs]
+        if None in thresholds:
+            raise JaxrlError("solving needs a threshold; set solved_return in the experiment")
+        return self.returns >= np.array(thresholds, float)[:, None]
+
+    @property
+    def steps_to_solve(self) -> np.ndarray:
+        """The step of each run's first solved evaluation, or one evaluation past the budget if it has none."""
+        steps, solved = self.steps, self.solved
+        return np.where(solved, steps, steps[:, -1:] + steps[:, :1]).min(axis=1)
 
     @property
     def best_returns(self) -> np.ndarray:
@@ -183,11 +205,13 @@ class Results:
         ]
         return Summary(arms, len(self._missing))
 
-    def plot(self, path: str | os.PathLike[str] | BinaryIO | None = None, metric: str = "returns") -> "Figure":
-        """Draw each setting's IQM curve with its 95% interval, and save the picture if given a path."""
+    def plot(
+        self, path: str | os.PathLike[str] | BinaryIO | None = None, metric: str = "returns", axes: "Axes | None" = None
+    ) -> "Figure":
+        """Draw each setting's IQM curve with its 95% interval, on `axes` or a new figure. With a path, save it."""
         from jaxrl.reporting import plots
 
-        return plots.saved(plots.curves_figure([each.curve(metric) for each in self.by_arm()], metric), path)
+        return plots.saved(plots.curves_figure([each.curve(metric) for each in self.by_arm()], metric, axes), path)
 
     def curve(self, metric: str = "returns") -> tuple[str, np.ndarray, np.ndarray]:
         """One setting's label, its steps, and a metric's [run, evaluation] values."""
