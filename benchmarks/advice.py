@@ -287,7 +287,8 @@ class Study:
         effects = [self.effect(each) for each in predictions]
         verdicts = [judge(each, low, high) for each, (_, low, high) in zip(predictions, effects, strict=True)]
         counted = {verdict for each, verdict in zip(predictions, verdicts, strict=True) if not each.aside}
-        yield f"{number}. {claim}: {next(word for word in ('does not hold', 'cannot tell', 'holds') if word in counted)}"
+        overall = next(word for word in ("does not hold", "cannot tell", "holds") if word in counted)
+        yield f"{number}. {claim}: {overall}"
         for each, (value, low, high), verdict in zip(predictions, effects, verdicts, strict=True):
             arms = each.arm + f" − {each.baseline}" * (each.baseline is not None)
             bound = f"above {each.above:.3g}" if each.above > -math.inf else f"below {each.below:.3g}"

@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 
 from jaxrl.agents import AgentState
 from jaxrl.core import spaces
-from jaxrl.core.randomness import Stream, stream_keys
+from jaxrl.core.randomness import Stream, fold_in, stream_keys
 from jaxrl.core.types import Outcome, PyTree
 from jaxrl.experiment import Experiment
 
@@ -70,7 +70,7 @@ def grade(experiment: Experiment, state: AgentState, root: Array) -> dict[str, A
 
 
 def _keys_at(episode_keys: Array, time: ArrayLike) -> Array:
-    return jax.vmap(jax.random.fold_in, (0, None))(episode_keys, time)
+    return jax.vmap(fold_in, (0, None))(episode_keys, time)
 
 
 def _play(experiment: Experiment, state: AgentState, keys: Array, wanted: Array) -> Score:

@@ -123,7 +123,8 @@ def _restart(experiment: Experiment, state: LoopState, episodes: Episodes, done:
         def choose(new: Array, old: Array) -> Array:
             return jnp.where(done.reshape(-1, *(1,) * (old.ndim - 1)), new, old)
 
-        fresh = _new_episodes(experiment, state.root, state.agent, step)
+        # Unless it depends on the carry, XLA moves this work out of the loop and does it at every step.
+        fresh = _new_episodes(experiment, jnp.where(carry[0], state.root, 0), state.agent, step)
         return jnp.zeros((), bool), jax.tree.map(choose, fresh, carry[1])
 
     # Under `vmap` a `cond` would make new episodes at every step. This loop runs once if any run needs one.

@@ -21,8 +21,7 @@ def experiment_for(workload: Workload, steps: int) -> jaxrl.Experiment:
 
 def time_train(experiment: jaxrl.Experiment, seeds: int) -> tuple[float, float]:
     """The whole of a second call is timed: planning, tiles, one evaluation and the results."""
-    few = min(seeds, 16) if jax.default_backend() == "cpu" else seeds  # enough for the same tile width
-    compile_seconds = jaxrl.train(experiment, few, progress=False).timing.compiling
+    compile_seconds = jaxrl.train(experiment, seeds, progress=False).timing.compiling
     began = time.perf_counter()
     jaxrl.train(experiment, seeds, progress=False)
     return time.perf_counter() - began, compile_seconds

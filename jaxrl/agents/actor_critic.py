@@ -13,11 +13,12 @@ from jax.typing import ArrayLike
 from jaxrl.agents import unit_actions
 from jaxrl.agents.base import AgentState, every, initial_state
 from jaxrl.agents.neural import Loss, NeuralAgent
-from jaxrl.core import networks, spaces
+from jaxrl.core import networks, randomness, spaces
 from jaxrl.core.component import setting
 from jaxrl.core.losses import bootstrap_target, td_loss
 from jaxrl.core.networks import MLP, Network, Normalization
 from jaxrl.core.spaces import ActionKind, Space
+from jaxrl.core.stacks import map_stack
 from jaxrl.core.types import Batch, PyTree, UpdateInfo
 from jaxrl.errors import JaxrlError
 
@@ -66,7 +67,7 @@ class ActorCritic(NeuralAgent):
     def init(self, key: Array, observation_space: Space, action_space: Space) -> AgentState:
         state = AgentState(None, None, None, *self.accept_spaces(observation_space, action_space))
         obs, unit = spaces.zeros(state.observation_space), jnp.zeros(spaces.size(state.action_space), jnp.float32)
-        keys, outputs = jax.random.split(key, 1 + self.num_critics), self.actor_outputs(state.action_space)
+        keys, outputs = randomness.split(key, 1 + self.num_critics), self.actor_outputs(state.action_space)
         params = {
             "actor": networks.init(self._actor(state), keys[0], outputs, self.actor_view(obs)),
             "critic": jax.vmap(lambda key: networks.init(self._critic(state), key, 1, obs, unit))(keys[1:]),
@@ -83,7 +84,7 @@ class ActorCritic(NeuralAgent):
     def critic_values(self, state: AgentState, critics: PyTree, obs: PyTree, unit: Array) -> Array:
         """The lowest value that any of `critics` gives."""
         critics = jax.tree.map(jnp.asarray, critics)  # vmap cannot hand NumPy arrays to a custom gradient
-        values = jax.vmap(lambda critic: networks.apply(self._critic(state), critic, obs, unit))(critics)[..., 0]
+        values = map_stack(lambda critic: networks.apply(self._critic(state), critic, obs, unit), critics)[..., 0]
         return functools.reduce(jnp.minimum, values)
 
     def q_values(self, state: AgentState, obs: PyTree, action: PyTree) -> Array:
@@ -96,7 +97,7 @@ class ActorCritic(NeuralAgent):
     def update(
         self, key: Array, state: AgentState, batch: Batch, update_count: ArrayLike
     ) -> tuple[AgentState, UpdateInfo]:
-        target_key, actor_key = jax.random.split(key)
+        target_key, actor_key = randomness.split(key)
         target = bootstrap_target(batch, self.next_value(target_key, state, batch.next_obs), self.gamma)
         state, info = self._critic_step(state, batch, target, update_count)
 
@@ -123,7 +124,7 @@ class ActorCritic(NeuralAgent):
         unit = unit_actions.encode(state.action_space, batch.action)
 
         def loss_of(critics: PyTree) -> tuple[Array, tuple[PyTree, UpdateInfo]]:
-            q, statistics = jax.vmap(lambda one: networks.train(self._critic(state), one, batch.obs, unit))(critics)
+            q, statistics = map_stack(lambda one: networks.train(self._critic(state), one, batch.obs, unit), critics)
             td_errors = target[None] - q[..., 0]
             losses = jax.vmap(td_loss, (0, None))(td_errors, batch.weight)
             return losses.sum(), (statistics, UpdateInfo(td_errors[0], {"loss": losses.mean(), "q": q.mean()}))

@@ -9,7 +9,7 @@ from jaxrl.agents import unit_actions
 from jaxrl.agents.actor_critic import ActorCritic
 from jaxrl.agents.base import AgentState
 from jaxrl.agents.noise import Gaussian, Noise
-from jaxrl.core import spaces
+from jaxrl.core import randomness, spaces
 from jaxrl.core.component import setting
 from jaxrl.core.types import PyTree
 
@@ -29,7 +29,7 @@ class DDPG(ActorCritic):
     def explore(
         self, key: Array, state: AgentState, obs: PyTree, step: ArrayLike, noise: PyTree = None
     ) -> tuple[PyTree, PyTree]:
-        choice_key, noise_key = jax.random.split(key)
+        choice_key, noise_key = randomness.split(key)
         unit = self.training_unit(choice_key, state, self.actor_output(state, state.params, obs))
         offset, noise = self.noise.draw(noise_key, noise, unit.shape, step)
         continuous = jnp.broadcast_to(unit_actions.is_continuous(state.action_space), unit.shape)

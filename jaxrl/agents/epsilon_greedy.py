@@ -9,6 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxrl.agents.base import Agent, AgentState
+from jaxrl.core import randomness
 from jaxrl.core.component import MAX_COUNT, setting
 from jaxrl.core.losses import linear_decay
 from jaxrl.core.spaces import ActionKind
@@ -40,7 +41,7 @@ class EpsilonGreedy(Agent):
         self, key: Array, state: AgentState, obs: PyTree, step: ArrayLike, noise: PyTree = None
     ) -> tuple[Array, PyTree]:
         greedy, choices = self.act(state, obs), state.action_space.n
-        coin, pick = jax.random.uniform(key, (2, *greedy.shape), jnp.float32)
+        coin, pick = randomness.uniform(key, (2, *greedy.shape))
         random = jnp.minimum((pick * choices).astype(jnp.int32), choices - 1)
         return jnp.where(coin < self.schedules(step)["epsilon"], random, greedy), noise
 

@@ -17,7 +17,7 @@ from jax.typing import ArrayLike
 from jaxrl.agents import unit_actions
 from jaxrl.agents.base import AgentState
 from jaxrl.agents.hybrid_ddpg import HybridDDPG
-from jaxrl.core import spaces
+from jaxrl.core import randomness, spaces
 from jaxrl.core.component import setting, setting_fields
 from jaxrl.core.spaces import ActionKind, Box, Space
 from jaxrl.core.types import Batch, PyTree, UpdateInfo
@@ -47,7 +47,7 @@ class MADDPG(HybridDDPG):
 
     def init(self, key: Array, observation_space: Space, action_space: Space) -> AgentState:
         state = AgentState(None, None, None, *self.accept_spaces(observation_space, action_space))
-        keys = jax.random.split(key, len(state.action_space))
+        keys = randomness.split(key, len(state.action_space))
         groups = [
             jax.vmap(self._member.init, (0, None, None))(keys[np.array(group)], *self._spaces(state, group))
             for group in _groups(state)
@@ -67,7 +67,7 @@ class MADDPG(HybridDDPG):
             return self._member.explore(key, own, (obs, None), step, noise)
 
         count = len(state.action_space)
-        pairs = self._each(state, explore, tuple(jax.random.split(key, count)), obs, noise or (None,) * count)
+        pairs = self._each(state, explore, tuple(randomness.split(key, count)), obs, noise or (None,) * count)
         return tuple(action for action, _ in pairs), tuple(noise for _, noise in pairs)
 
     def q_values(self, state: AgentState, obs: PyTree, action: PyTree) -> Array:
@@ -83,7 +83,7 @@ class MADDPG(HybridDDPG):
         next_action = self.act(state._replace(params=state.target_params), batch.next_obs)
         obs = self._with_context(state, batch.obs, batch.action)
         next_obs = self._with_context(state, batch.next_obs, next_action)
-        keys, rewards = jax.random.split(key, len(state.action_space)), jnp.moveaxis(batch.reward, -1, 0)
+        keys, rewards = randomness.split(key, len(state.action_space)), jnp.moveaxis(batch.reward, -1, 0)
 
         def update(own: AgentState, key: Array, rows: dict[str, PyTree]) -> tuple[AgentState, UpdateInfo]:
             return self._member.update(key, own, batch._replace(**rows), update_count)

@@ -2,11 +2,11 @@
 
 import abc
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxrl.core import randomness
 from jaxrl.core.component import MAX_COUNT, Component, setting
 from jaxrl.core.losses import linear_decay
 
@@ -40,7 +40,7 @@ class Gaussian(Noise):
     def draw(
         self, key: Array, state: Array | None, shape: tuple[int, ...], step: ArrayLike
     ) -> tuple[Array, Array | None]:
-        return self.scale(step) * jax.random.normal(key, shape, jnp.float32), state
+        return self.scale(step) * randomness.normal(key, shape), state
 
 
 class OrnsteinUhlenbeck(Noise):
@@ -56,5 +56,5 @@ class OrnsteinUhlenbeck(Noise):
         self, key: Array, state: Array | None, shape: tuple[int, ...], step: ArrayLike
     ) -> tuple[Array, Array | None]:
         previous = self.init(shape) if state is None else state
-        noise = (1 - self.theta) * previous + self.scale(step) * jax.random.normal(key, shape, jnp.float32)
+        noise = (1 - self.theta) * previous + self.scale(step) * randomness.normal(key, shape)
         return noise, noise

@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 from jaxrl.agents import unit_actions
 from jaxrl.agents.actor_critic import ActorCritic
 from jaxrl.agents.base import AgentState, initial_state
-from jaxrl.core import spaces
+from jaxrl.core import randomness, spaces
 from jaxrl.core.component import setting
 from jaxrl.core.spaces import Space
 from jaxrl.core.types import Batch, PyTree, UpdateInfo
@@ -79,7 +79,7 @@ def squashed_sample(key: Array, output: Array) -> tuple[Array, Array]:
     """A draw from tanh of the Gaussian that `output` describes, and its log density."""
     mean, log_deviation = jnp.split(output, 2, axis=-1)
     log_deviation = jnp.clip(log_deviation, -20, 2)
-    normal = jax.lax.optimization_barrier(jax.random.normal(key, mean.shape, jnp.float32))
+    normal = randomness.normal(key, mean.shape)
     raw = mean + jnp.exp(log_deviation) * normal
     log_slope = 2 * (math.log(2) - raw - jax.nn.softplus(-2 * raw))  # log(1 − tanh²), finite where tanh saturates
     log_density = -0.5 * (normal**2 + math.log(2 * math.pi)) - log_deviation - log_slope

@@ -2,12 +2,12 @@
 
 from typing import ClassVar
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.agents.base import AgentState
 from jaxrl.agents.ddpg import DDPG
+from jaxrl.core import randomness
 from jaxrl.core.component import setting
 from jaxrl.core.types import PyTree
 
@@ -23,5 +23,5 @@ class TD3(DDPG):
 
     def target_unit(self, key: Array, state: AgentState, next_obs: PyTree) -> Array:
         unit = super().target_unit(key, state, next_obs)
-        noise = self.target_noise * jax.random.normal(key, unit.shape, jnp.float32)
+        noise = self.target_noise * randomness.normal(key, unit.shape)
         return jnp.clip(unit + jnp.clip(noise, -self.target_noise_clip, self.target_noise_clip), -1, 1)

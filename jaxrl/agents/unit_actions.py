@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxrl.core import spaces
+from jaxrl.core import randomness, spaces
 from jaxrl.core.spaces import Box, Discrete, Space
 from jaxrl.core.types import PyTree
 from jaxrl.errors import JaxrlError
@@ -62,7 +62,7 @@ def sample(key: Array, space: Space, output: Array, temperature: ArrayLike) -> A
     """
 
     def choose(index: int, logits: Array) -> Array:
-        noisy = logits + jax.random.gumbel(jax.random.fold_in(key, index), logits.shape, jnp.float32)
+        noisy = logits + randomness.gumbel(randomness.fold_in(key, index), logits.shape)
         soft = jax.nn.softmax(noisy / temperature)
         return _highest(noisy) + (soft - jax.lax.stop_gradient(soft))
 

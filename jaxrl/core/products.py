@@ -8,11 +8,16 @@ import functools
 import operator
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 from jax.lax import optimization_barrier
 
 _THIN = 8  # a side of a matrix at most this long is not worth a library call
 _MAX_TERMS = 128  # longer sums cost more to compile than they save
+_FEW_ROWS = 32  # a sum over this many keeps its factors in registers, and beats a transpose and a library call
+_SMALL_MATRIX = 64 * 64  # but only if the result stays in the first cache
+_FEW_COLUMNS = 4  # a matrix-vector product for each beats a library call
+_CHAINS = 4  # independent partial sums, so that an addition need not wait for the one before
 
 
 def affine(x: Array, kernel: Array, bias: Array) -> Array:
@@ -22,8 +27,7 @@ def affine(x: Array, kernel: Array, bias: Array) -> Array:
 
 @jax.custom_vjp
 def _affine(x: Array, kernel: Array, bias: Array) -> Array:
-    product = _sum_of_outer_products(x.T, kernel) if len(kernel) <= _THIN else x @ kernel
-    return product + bias[None]
+    return _product(x, kernel) + bias[None]
 
 
 def _forward(x: Array, kernel: Array, bias: Array) -> tuple[Array, tuple[Array, Array]]:
@@ -34,10 +38,10 @@ def _backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Arra
     x, kernel = saved
     cotangent = optimization_barrier(cotangent)
     if kernel.shape[1] <= _THIN:
-        x_gradient = _sum_of_outer_products(cotangent.T, optimization_barrier(kernel.T))
+        x_gradient = _product(cotangent, optimization_barrier(kernel.T))
         kernel_gradient = _contract_rows(cotangent, x).T
     else:
-        x_gradient = cotangent @ kernel.T
+        x_gradient = _product(cotangent, kernel.T)
         kernel_gradient = _contract_rows(x, cotangent)
     unroll = len(x) <= _MAX_TERMS and kernel.shape[1] > _THIN
     bias_gradient = _sum_of_rows(cotangent) if unroll else cotangent.sum(axis=0)
@@ -47,18 +51,34 @@ def _backward(saved: tuple[Array, Array], cotangent: Array) -> tuple[Array, Arra
 _affine.defvjp(_forward, _backward)
 
 
+def _product(a: Array, b: Array) -> Array:
+    if len(b) <= _THIN:
+        return _sum_of_outer_products(a.T, b)
+    if b.shape[1] <= _FEW_COLUMNS and len(a) > 1:
+        return jnp.stack([a @ column for column in b.T], axis=-1)
+    return a @ b
+
+
 def _contract_rows(a: Array, b: Array) -> Array:
     """`a.T @ b`. Left to itself XLA folds the transpose into the product, and then leaves its fast kernel."""
     if a.shape[1] <= _THIN and len(a) <= _MAX_TERMS:
+        return optimization_barrier(_sum_of_outer_products(a, b))
+    a, b = optimization_barrier((a, b))
+    if len(a) <= _FEW_ROWS and a.shape[1] * b.shape[1] <= _SMALL_MATRIX:
         return optimization_barrier(_sum_of_outer_products(a, b))
     return optimization_barrier(optimization_barrier(a.T) @ b)
 
 
 @jax.jit
 def _sum_of_outer_products(a: Array, b: Array) -> Array:
-    return functools.reduce(operator.add, (a[row][:, None] * b[row][None] for row in range(len(a))))
+    return _total([a[row][:, None] * b[row][None] for row in range(len(a))])
 
 
 @jax.jit
 def _sum_of_rows(a: Array) -> Array:
-    return functools.reduce(operator.add, (a[row] for row in range(len(a))))
+    return _total([a[row] for row in range(len(a))])
+
+
+def _total(terms: list[Array]) -> Array:
+    chains = _CHAINS if len(terms) > _THIN else 1
+    return functools.reduce(operator.add, (functools.reduce(operator.add, terms[i::chains]) for i in range(chains)))

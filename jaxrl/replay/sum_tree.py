@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxrl.core import randomness
+
 _WIDTH = 32
 
 
@@ -34,7 +36,7 @@ def draw(key: Array, tree: list[Array], count: int) -> tuple[Array, Array]:
     earlier = np.triu(np.ones((_WIDTH, _WIDTH), np.float32), 1)
     slots, indices = jnp.arange(_WIDTH, dtype=jnp.int32)[None], jnp.zeros(count, jnp.int32)
     # A fresh number at each level reaches rows that one float32 could not tell apart.
-    for level, uniform in zip(tree, jax.random.uniform(key, (len(tree), count), jnp.float32), strict=True):
+    for level, uniform in zip(tree, randomness.uniform(key, (len(tree), count)), strict=True):
         children = level[jax.lax.optimization_barrier(indices)]
         before = jnp.matmul(children, earlier, precision="highest")
         point = uniform * (before[:, -1] + children[:, -1])

@@ -46,7 +46,7 @@ def resampled_iqms(scores: ArrayLike) -> np.ndarray:
     """The IQM of each bootstrap resample of the first axis."""
     ordered = np.sort(ranked(scores), axis=0)
     weights, failed = _resample_weights(len(ordered)), np.isinf(ordered)
-    centre = np.where(failed[-1], 0.0, ordered[len(ordered) * 3 // 4 :].max(axis=0))  # equal scores stay exactly equal
+    centre = np.where(failed, 0.0, ordered)[len(ordered) // 2]  # equal scores stay exactly equal
     iqms = centre + weights @ np.where(failed, 0.0, ordered - centre).astype(np.float32)
     return np.where(weights @ failed.astype(np.float32) > 0, -np.inf, iqms)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from jaxrl.running import plan
 from jaxrl.running.folder import Folder
 from jaxrl.running.plan import Tile
-from jaxrl.running.programs import Programs, compile_programs
+from jaxrl.running.programs import compile_all
 from jaxrl.running.request import Arm, Experiments, Sweep, arms_of, seeds_of
 from jaxrl.running.tile_run import TileRun
 from jaxrl.running.train import PathLike, make_plan, unfinished
@@ -64,16 +64,15 @@ def _work(tile: Tile) -> int:
 def _time(tile: Tile, arms: dict[int, Arm], devices: list[Any]) -> tuple[float, float]:
     """The seconds to compile a tile's programs, and to train it while every worker is busy."""
     experiment, began = tile.group.experiment, time.perf_counter()
+    (programs,), compiled = compile_all([tile.group], devices[:1]).values(), time.perf_counter()
+
+    def seconds_a_step(_: object) -> float:
+        run = TileRun(tile, arms, programs, devices[0])
+        run.step, start = experiment.warmup, time.perf_counter()  # what the replay holds does not affect the time
+        while not run.finished and time.perf_counter() < start + 1:
+            run.train_chunk()
+        return (time.perf_counter() - start) / (run.step - experiment.warmup)
+
     with ThreadPoolExecutor(len(devices)) as pool:
-        futures = compile_programs(experiment, tile.group.width, devices[0], pool)
-        programs, compiled = Programs(*(future.result() for future in futures)), time.perf_counter()
-
-        def seconds_a_step(_: object) -> float:
-            run = TileRun(tile, arms, programs, devices[0])
-            run.step, start = experiment.warmup, time.perf_counter()  # what the replay holds does not affect the time
-            while not run.finished and time.perf_counter() < start + 1:
-                run.train_chunk()
-            return (time.perf_counter() - start) / (run.step - experiment.warmup)
-
         slowest = max(pool.map(seconds_a_step, range(devices.count(devices[0]))))
     return compiled - began, slowest * (experiment.total_steps - experiment.warmup)

@@ -24,11 +24,13 @@ class Manifest:
     seeds: list[list[int]] = dataclasses.field(default_factory=list)  # asked of each arm
     widths: dict[int, int] = dataclasses.field(default_factory=dict)
     trained_with: list[dict[str, str]] = dataclasses.field(default_factory=list)
+    stored: str = ""  # the text that it was read from
 
     @classmethod
     def read(cls, path: Path) -> "Manifest":
         with files.reading(path, "restore it from a copy, or train into a new folder"):
-            stored = json.loads(path.read_text(encoding="utf-8"))
+            text = path.read_text(encoding="utf-8")
+            stored = json.loads(text)
             if stored["format"] > FORMAT:
                 raise JaxrlError(
                     f"{path} has format {stored['format']}, and this jaxrl reads up to {FORMAT}; upgrade it"
@@ -41,7 +43,7 @@ class Manifest:
                 [seed for first, last in arm["seeds"] for seed in range(first, last + 1)] for arm in stored["arms"]
             ]
             widths = {number: arm["tile_width"] for number, arm in enumerate(stored["arms"])}
-            return cls(arms, seeds, widths, stored["trained_with"])
+            return cls(arms, seeds, widths, stored["trained_with"], text)
 
     def write(self, path: Path) -> None:
         arms = [
@@ -63,7 +65,8 @@ class Manifest:
     def admit(self, arms: list[Arm], seeds: list[int], folder: Path | None) -> dict[int, Arm]:
         """Take in a request that repeats or extends what is here, and number its arms. Refuse any other."""
         numbers = {_identity(arm): number for number, arm in enumerate(self.arms)}
-        if numbers and not any(_identity(arm) in numbers for arm in arms):
+        all_named = all("arm" in arm.settings for arm in [*self.arms, *arms])  # a new name is meant as a new arm
+        if numbers and not all_named and not any(_identity(arm) in numbers for arm in arms):
             changed = _changes(self.arms[0], arms[0]) or ["its arms have other names or settings"]
             raise _another_experiment(folder, changed)
         numbered = {}

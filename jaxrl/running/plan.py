@@ -17,9 +17,10 @@ from jaxrl.running.request import Arm
 
 RunId: TypeAlias = tuple[int, int]  # an arm's number and a seed
 
-# Constants rather than readings of the machine, so that a call gives the same bits on any number of cores.
-_CACHE_BYTES = 2**21
-_WIDEST_CPU_TILE = 8
+_CACHE_BYTES = 2**22  # that a tile's step may touch before it slows down
+_TILE_BYTES = 2**28  # past this, a wider tile's replays are not worth its small gain
+_WIDEST_CPU_TILE = 16
+_FLOPS_OF_OVERHEAD = 1e6  # what calling a step's kernels costs, however wide the tile
 _FLOPS_IN_A_CHUNK = {"cpu": 2e10, "gpu": 2e13}
 _MEMORY_SHARE = 0.8
 
@@ -102,14 +103,21 @@ def _group(arms: list[int], experiment: Experiment, runs: int, width: int | None
     if fit < (width or 1):
         raise JaxrlError(_too_large(footprint, width if fit else None))
     if width is None and on_cpu:
-        width = min(_WIDEST_CPU_TILE, max(1, _CACHE_BYTES // footprint.working), -(-runs // 2), fit)
-        width = 1 << width.bit_length() - 1
+        width = _cpu_width(footprint, runs, fit)
     elif width is None:
         tiles_each = -(-runs // (fit * len(devices)))
         width = -(-runs // (tiles_each * len(devices)))
     updates = _FLOPS_IN_A_CHUNK["cpu" if on_cpu else "gpu"] / (width * footprint.flops)
     ticks = updates * experiment.train_every / experiment.updates_per_train / experiment.num_envs
     return Group(arms, experiment, footprint, width, max(1, min(int(ticks), 5_000)) * experiment.num_envs)
+
+
+def _cpu_width(footprint: Footprint, runs: int, fit: int) -> int:
+    """The width that finishes soonest: wide tiles share a step's overhead, and narrow ones keep every core busy."""
+    cores, overhead = hardware.cores(), 0.25 + _FLOPS_OF_OVERHEAD / max(footprint.flops, _FLOPS_OF_OVERHEAD / 4)
+    worthwhile = max(2, _CACHE_BYTES // footprint.working), max(4, _TILE_BYTES // footprint.memory)
+    widest = min(_WIDEST_CPU_TILE, *worthwhile, max(1, fit // cores))
+    return min(range(1, widest + 1), key=lambda width: -(-runs // (width * cores)) * (width + overhead))
 
 
 def measure(experiment: Experiment) -> Footprint:

@@ -1,8 +1,9 @@
 """The compiled programs that train and score a tile."""
 
 import functools
-from collections.abc import Callable, Sequence
-from concurrent.futures import Executor, Future
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import jax
@@ -12,14 +13,18 @@ from jax import Array
 
 from jaxrl import evaluation, loop
 from jaxrl.agents import AgentState
+from jaxrl.core.stacks import map_stack
 from jaxrl.core.types import PyTree
 from jaxrl.evaluation import Score
 from jaxrl.experiment import Experiment
+from jaxrl.running.plan import Group
 
 # These go on our own compiles alone: a jit that carries options cannot run inside a user's.
 _XLA_OPTIONS: dict[str, dict[str, Any]] = {
     "cpu": {
         "xla_cpu_prefer_vector_width": 512,
+        "xla_cpu_copy_insertion_use_region_analysis": True,  # a branch that changes nothing then copies nothing
+        "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # reused buffers stay in the cache
         # Keep our barriers until after fusion, and keep each kernel on its worker's core.
         "xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner",
     },
@@ -49,18 +54,27 @@ def stack(experiments: Sequence[Experiment]) -> Experiment:
 
     def column(*values: Any) -> np.ndarray:
         array = np.stack([np.asarray(value) for value in values])
-        return array.astype({"f": np.float32, "i": np.int32}.get(array.dtype.kind, array.dtype))
+        return array.astype({"f": np.float32, "i": np.int32}.get(array.dtype.kind, array.dtype))[rows]
 
-    return jax.tree.map(column, *experiments)
+    # Thousands of runs share a few experiments, and flattening one is slow.
+    _, firsts, rows = np.unique(list(map(id, experiments)), return_index=True, return_inverse=True)
+    return jax.tree.map(column, *(experiments[first] for first in firsts))
 
 
-def compile_programs(experiment: Experiment, width: int, device: Any, pool: Executor) -> list[Future[Any]]:
-    """Start compiling the `Programs` for tiles of `width` runs. JAX caches them, so asking again is cheap."""
+def compile_all(groups: Iterable[Group], devices: Iterable[Any]) -> dict[tuple[Group, Any], Programs]:
+    """The programs of each group on each device, compiled side by side. JAX caches them, so asking again is cheap."""
+    with ThreadPoolExecutor() as pool:
+        pairs = itertools.product(dict.fromkeys(groups), dict.fromkeys(devices))
+        pending = {(group, device): _start(group.experiment, group.width, device, pool) for group, device in pairs}
+        return {pair: Programs(*(future.result() for future in futures)) for pair, futures in pending.items()}
+
+
+def _start(experiment: Experiment, width: int, device: Any, pool: Executor) -> list[Future[Any]]:
     sharding = jax.sharding.SingleDeviceSharding(device)
 
     def lower(function: Callable[..., Any], batched: tuple[Any, ...], *shared: Any, donate: int | None = None) -> Any:
         shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), (*batched, *shared))
-        return _jitted(function, len(batched), len(shared), donate, device.platform).lower(*shapes)
+        return _jitted(function, len(batched), donate, device.platform).lower(*shapes)
 
     experiments, count = stack([experiment] * width), np.int32(0)
     init = lower(_init, (experiments, np.zeros(width, np.uint32)))
@@ -74,8 +88,11 @@ def compile_programs(experiment: Experiment, width: int, device: Any, pool: Exec
 
 
 @functools.cache
-def _jitted(function: Callable[..., Any], batched: int, shared: int, donate: int | None, platform: str) -> Any:
-    mapped = jax.vmap(function, (0,) * batched + (None,) * shared)
+def _jitted(function: Callable[..., Any], batched: int, donate: int | None, platform: str) -> Any:
+    def mapped(*arguments: Any) -> Any:
+        return map_stack(function, *arguments[:batched], shared=arguments[batched:])
+
+    mapped.__name__ = function.__name__  # for profiles and XLA's logs
     return jax.jit(mapped, donate_argnums=donate, compiler_options=_XLA_OPTIONS.get(platform))
 
 

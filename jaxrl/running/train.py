@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import os
 from collections.abc import Callable, Iterable, Mapping
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from jaxrl.core.coercion import coerce_count
 from jaxrl.descriptions import describe, differences, fingerprint
@@ -20,6 +20,12 @@ from jaxrl.running.results import Results, Timing
 from jaxrl.running.workers import Workers
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+
+class Plan(NamedTuple):
+    manifest: Manifest  # with the request in it
+    arms: dict[int, Arm]  # by number
+    tiles: list[Tile]
 
 
 def train(
@@ -60,16 +66,16 @@ def train(
     share = hardware.find_shard(shard if folder else (0, 1))
 
     # Planning first refuses a bad request before the folder is touched.
-    manifest, numbered, tiles = make_plan(arms, seed_list, tile, folder)
+    planned = make_plan(arms, seed_list, tile, folder)
     with folder.claim(share) if folder else contextlib.nullcontext():
         records = []
         if folder:
             with folder.exclusive():
-                if folder.manifest_path.exists():  # another process may have got there since
-                    manifest, numbered, tiles = make_plan(arms, seed_list, tile, folder)
-                manifest.write(folder.manifest_path)
+                if folder.read_manifest().stored != planned.manifest.stored:  # another process got there since
+                    planned = make_plan(arms, seed_list, tile, folder)
+                planned.manifest.write(folder.manifest_path)
             records = folder.read_records()
-        pending = unfinished(tiles[share.rank :: share.total], records)
+        numbered, pending = planned.arms, unfinished(planned.tiles[share.rank :: share.total], records)
         sources = dict(zip(numbered, earlier or [], strict=False))
 
         def keep(record: Record) -> None:
@@ -85,18 +91,9 @@ def train(
             steps = sum(len(each.runs) * each.group.experiment.total_steps for each in pending)
             with progress_bar(sum(len(each.runs) for each in pending), steps, progress) as report:
                 crew = Workers(numbered, folder, first_weights if earlier else None, report, keep)
-                try:
-                    timing = crew.train(pending, plan.choose_workers(pending, workers))
-                except KeyboardInterrupt as interrupt:
-                    if folder:
-                        interrupt.add_note(f"The work so far is saved in {folder.path}; repeat this to resume.")
-                    raise
+                timing = crew.train(pending, plan.choose_workers(pending, workers))
         if folder:
-            with folder.exclusive():
-                if share.total > 1:
-                    manifest, records = folder.read_manifest(), folder.read_records()
-                if whole := _collect_all(manifest, records):
-                    folder.write_overview(whole)
+            records = _write_overview(folder, planned.manifest, records, share)
     return _collect(numbered, dict.fromkeys(numbered, seed_list), records, timing)
 
 
@@ -122,10 +119,8 @@ def as_results(results: Results | PathLike) -> Results:
     return results
 
 
-def make_plan(
-    arms: list[Arm], seeds: list[int], width: int | None, folder: Folder | None
-) -> tuple[Manifest, dict[int, Arm], list[Tile]]:
-    """The manifest with this request in it, the arms by number, and every tile. Writes nothing."""
+def make_plan(arms: list[Arm], seeds: list[int], width: int | None, folder: Folder | None) -> Plan:
+    """Fit a request to what the folder holds. Writes nothing."""
     manifest = folder.read_manifest() if folder else Manifest()
     numbered = manifest.admit(arms, seeds, folder.path if folder else None)
     if width is not None:
@@ -136,7 +131,7 @@ def make_plan(
     groups = plan.group_arms(numbered, len(seeds), manifest.widths)
     manifest.widths |= {number: group.width for group in groups for number in group.arms}
     manifest.note_versions(hardware.devices()[0].device_kind)
-    return manifest, numbered, plan.cut_tiles(groups, seeds)
+    return Plan(manifest, numbered, plan.cut_tiles(groups, seeds))
 
 
 def unfinished(tiles: list[Tile], records: list[Record]) -> list[Tile]:
@@ -144,6 +139,16 @@ def unfinished(tiles: list[Tile], records: list[Record]) -> list[Tile]:
     finished = _locate(records)
     remaining = (Tile(tile.group, [run for run in tile.runs if run not in finished]) for tile in tiles)
     return [tile for tile in remaining if tile.runs]
+
+
+def _write_overview(folder: Folder, manifest: Manifest, records: list[Record], share: hardware.Shard) -> list[Record]:
+    """Sum up all that the folder holds, and return its records, among them those of other shards."""
+    with folder.exclusive():
+        if share.total > 1:
+            manifest, records = folder.read_manifest(), folder.read_records()
+        if whole := _collect_all(manifest, records):
+            folder.write_overview(whole)
+    return records
 
 
 def _locate(records: list[Record]) -> dict[RunId, tuple[Record, int]]:

@@ -11,8 +11,8 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import Any
 
 from jaxrl.running.folder import Folder
-from jaxrl.running.plan import Group, RunId, Tile
-from jaxrl.running.programs import Programs, compile_programs
+from jaxrl.running.plan import RunId, Tile
+from jaxrl.running.programs import Programs, compile_all
 from jaxrl.running.records import Arrays, Record
 from jaxrl.running.request import Arm
 from jaxrl.running.results import Timing
@@ -46,8 +46,9 @@ class Workers:
         for tile in tiles:
             waiting.put(tile)
         began = time.perf_counter()
-        with _sigterm_interrupts():
-            programs = _compile(list(dict.fromkeys(tile.group for tile in tiles)), devices)
+        with _sigterm_interrupts(), self._saying_how_to_resume():
+            # All before any training, so that a fault in the last arm does not wait for the first to finish.
+            programs = compile_all([tile.group for tile in tiles], devices)
             compiled = time.perf_counter()
             with ThreadPoolExecutor(len(devices)) as pool:
                 try:
@@ -57,6 +58,15 @@ class Workers:
                 finally:
                     self._stop.set()
         return Timing(compiled - began, time.perf_counter() - compiled)
+
+    @contextlib.contextmanager
+    def _saying_how_to_resume(self) -> Iterator[None]:
+        try:
+            yield
+        except KeyboardInterrupt as interrupt:
+            if self.folder:
+                interrupt.add_note(f"The work so far is saved in {self.folder.path}; repeat this to resume.")
+            raise
 
     def _work(self, waiting: queue.SimpleQueue[Tile], programs: Mapping[Any, Programs], device: Any) -> None:
         while not self._stop.is_set():
@@ -91,17 +101,6 @@ class Workers:
             self.report(0, run.step * len(tile.runs))
         elif self.first_weights:
             run.start_from([self.first_weights(run_id) for run_id in tile.padded])
-
-
-def _compile(groups: list[Group], devices: list[Any]) -> dict[Any, Programs]:
-    """Every program, before any training, so that a fault in the last arm does not wait for the first to finish."""
-    with ThreadPoolExecutor() as pool:
-        pending = {
-            (group, device): compile_programs(group.experiment, group.width, device, pool)
-            for group in groups
-            for device in dict.fromkeys(devices)
-        }
-        return {key: Programs(*(future.result() for future in futures)) for key, futures in pending.items()}
 
 
 @contextlib.contextmanager

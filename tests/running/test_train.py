@@ -127,8 +127,9 @@ def test_tiles_and_workers_shrink_to_fit_the_memory(monkeypatch):
     one_run = plan.measure(arms[0].experiment).memory
     assert 32e6 < one_run < 33e6  # a row is eight words
     monkeypatch.setattr(hardware, "free_memory", lambda device: 3 * one_run)
+    monkeypatch.setattr(hardware, "cores", lambda: 8)
     tiles = plan.cut_tiles(plan.group_arms(arms, 64, {}), list(range(64)))
-    assert (len(tiles), len(plan.choose_workers(tiles, 8))) == (32, 1)
+    assert (len(tiles), len(plan.choose_workers(tiles, 8))) == (64, 2)
     monkeypatch.setattr(hardware, "free_memory", lambda device: one_run)
     with pytest.raises(JaxrlError, match=r"one run needs .* lower replay.capacity"):
         plan.group_arms(arms, 64, {})

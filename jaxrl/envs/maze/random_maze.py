@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxrl.core import randomness
 from jaxrl.core.component import setting, setting_fields
 from jaxrl.envs.maze.exact import Cell
 from jaxrl.envs.maze.gridworld import GridWorld
@@ -48,7 +49,7 @@ class RandomMaze(Maze):
     def new_map(self, key: Array, training: bool) -> Array:
         def draw(carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             attempt, _, _ = carry
-            walls = jax.random.uniform(jax.random.fold_in(key, attempt), self.shape, jnp.float32) < self.density
+            walls = randomness.uniform(randomness.fold_in(key, attempt), self.shape) < self.density
             walls = walls.at[self.start_cell].set(False).at[self.goal_cell].set(False)
             return attempt + 1, walls, self._is_solvable(walls) & (self.is_held_out(walls) != training)
 
