@@ -66,10 +66,9 @@ def elsewhere(results: Results) -> np.ndarray:
 
 def loss_against_return(results: Results) -> np.ndarray:
     """rank correlation of a run's loss with its return"""
-    loss, returns = (
-        stats.rankdata(each[:, 1:], axis=1) - results.returns.shape[1] / 2
-        for each in (results.metrics["loss"], results.returns)
-    )
+    trained = np.isfinite(results.metrics["loss"]).all(axis=0)  # the warm-up has no loss
+    ranks = (stats.rankdata(each[:, trained], axis=1) for each in (results.metrics["loss"], results.returns))
+    loss, returns = (each - each.mean(axis=1, keepdims=True) for each in ranks)
     return (loss * returns).sum(axis=1) / np.maximum(np.sqrt((loss**2).sum(axis=1) * (returns**2).sum(axis=1)), 1e-9)
 
 
@@ -114,6 +113,18 @@ MAZE = jaxrl.preset("maze", {"evaluations": 80})
 LARGER_MAZE = MAZE.override({"steps": 60_000, "agent.gamma": 0.95, "evaluations": 60})
 SPARSE_MAZE = LARGER_MAZE.override({"env.size": 8, "env.max_steps": 60})
 TRAP = [(2, 5), (3, 5), (4, 5), (5, 5), (5, 4), (5, 3), (5, 2)]  # a pocket that opens towards the start
+WINDING = [(2, column) for column in range(6)] + [(4, column) for column in range(1, 7)]  # six steps lead away
+WINDING_MAZE = LARGER_MAZE.override({"env.size": 7, "env.obstacles": WINDING, "replay.capacity": 60_000})
+REMEDIES = {
+    "replay of 5,000": {"replay.capacity": 5_000},
+    "replay of 1,000": {"replay.capacity": 1_000},
+    "prioritized": {"replay": jaxrl.PrioritizedReplay(60_000)},
+    "3-step": {"replay.n_step": 3},
+    "curriculum": {"env.starts": "curriculum"},
+    "random starts": {"env.starts": "random"},
+    "period 50": {"agent.target_period": 50},
+    "ε over 5,000": {"agent.epsilon_decay_steps": 5_000},
+}
 SHAPINGS = {
     "unshaped": {},
     "distance": {"env.closer_bonus": 0.1, "env.farther_cost": 0.1},
@@ -145,6 +156,11 @@ GROUPS: dict[str, tuple[int, dict[str, jaxrl.Experiment]]] = {
             },
         ),
     ),
+    "maze-start": (
+        128,
+        variants(MAZE.replace(steps=6_000, evaluations=240), {"recipe": {}, "no step cost": {"env.step_cost": 0.0}}),
+    ),
+    "winding-maze": (64, variants(WINDING_MAZE, SHAPINGS | REMEDIES)),
     "sparse-maze": (64, variants(SPARSE_MAZE, {f"{n:,}": {"replay.capacity": n} for n in (1_000, 5_000, 60_000)})),
     "long-maze": (32, variants(LARGER_MAZE.override({"env.size": 10}), SHAPINGS)),
     "trap-maze": (32, variants(LARGER_MAZE.override({"env.size": 7, "env.obstacles": TRAP}), SHAPINGS)),
@@ -197,22 +213,35 @@ CLAIMS: dict[str, list[Prediction]] = {
         Prediction("maze", relapses, "period 50", "recipe", above=SHARE),
         Prediction("maze", relapses, "recipe", below=0.05),
         Prediction("maze", area, "period 50", "recipe", below=MAZE_RETURN, aside=True),
+        Prediction("winding-maze", relapses, "period 50", "unshaped", above=SHARE, aside=True),
+        Prediction("winding-maze", area, "period 50", "unshaped", below=MAZE_RETURN, aside=True),
     ],
     "Decaying ε over 5,000 steps locks in a worse path": [
         Prediction("maze", solved, "ε over 5,000", "recipe", below=-SHARE),
         Prediction("maze", area, "ε over 5,000", "recipe", below=-MAZE_RETURN, aside=True),
+        Prediction("winding-maze", solved, "ε over 5,000", "unshaped", below=-SHARE, aside=True),
+        Prediction("winding-maze", area, "ε over 5,000", "unshaped", below=-MAZE_RETURN, aside=True),
     ],
     "Too large a replay dilutes the rare successes": [
-        Prediction("sparse-maze", area, "60,000", "5,000", below=-MAZE_RETURN),
+        Prediction("winding-maze", area, "replay of 5,000", "unshaped", above=MAZE_RETURN),
+        *(
+            Prediction("winding-maze", area, remedy, "unshaped", above=MAZE_RETURN, aside=True)
+            for remedy in ("replay of 1,000", "prioritized", "3-step", "curriculum", "random starts", "potential")
+        ),
+        Prediction("sparse-maze", area, "60,000", "5,000", below=-MAZE_RETURN, aside=True),
         Prediction("sparse-maze", area, "60,000", "1,000", below=-MAZE_RETURN, aside=True),
     ],
     "A step cost speeds up learning; a wall penalty of −1 freezes the agent": [
-        Prediction("maze", doublings_to_shortest, "recipe", "no step cost", below=-FASTER),
+        Prediction("maze-start", doublings_to_shortest, "recipe", "no step cost", below=-FASTER),
         Prediction("maze", arrives, "wall penalty", "recipe", below=-0.1),
+        Prediction("maze", doublings_to_shortest, "recipe", "no step cost", below=-FASTER, aside=True),
     ],
     "Distance shaping speeds up long mazes, but traps the agent behind obstacles": [
         Prediction("long-maze", doublings, "distance", "unshaped", below=-FASTER),
-        Prediction("trap-maze", arrives, "distance", "unshaped", below=-0.1),
+        Prediction("winding-maze", arrives, "distance", "unshaped", below=-0.1),
+        Prediction("winding-maze", arrives, "distance cost", "unshaped", below=-0.1, aside=True),
+        Prediction("winding-maze", arrives, "potential", "unshaped", above=-0.1, aside=True),
+        Prediction("trap-maze", arrives, "distance", "unshaped", below=-0.1, aside=True),
         Prediction("long-maze", doublings, "distance cost", "unshaped", below=-FASTER, aside=True),
         Prediction("trap-maze", arrives, "distance cost", "unshaped", below=-0.1, aside=True),
         Prediction("long-maze", doublings, "potential", "unshaped", below=-FASTER, aside=True),
@@ -258,7 +287,14 @@ CLAIMS: dict[str, list[Prediction]] = {
         Prediction("speaker-listener", final, "central", "independent", above=0),
     ],
 }
-PICTURED = ["sparse-maze", "long-maze", "trap-maze", "replay", "car", "speaker-listener"]
+PICTURES = [  # a title, a group, and the arms to draw
+    ("1. The discount, on the 5×5 maze", "maze", "recipe", "γ 0.99"),
+    ("4. Rare successes, in the winding maze", "winding-maze", "unshaped", "replay of 5,000", "replay of 1,000"),
+    ("6. Shaping, in the winding maze", "winding-maze", *SHAPINGS),
+    ("10. Replay, on Pendulum", "replay"),
+    ("12. Normalization, on Pendulum", "pendulum", "DDPG", "BatchNorm", "LayerNorm"),
+    ("14. Critics, on speaker and listener", "speaker-listener"),
+]
 
 
 class Study:
@@ -297,13 +333,11 @@ class Study:
                 f"{value:.3g} ({low:.3g} to {high:.3g}); predicted {bound}: {verdict}"
             )
 
-    def draw(self, groups: list[str]) -> Path:
-        rows = -(-len(groups) // 3)
-        figure = Figure(figsize=(12, 3.3 * rows), layout="constrained")
-        for index, group in enumerate(groups, start=1):
-            axes = figure.add_subplot(rows, 3, index)
-            self.results(group).plot(axes=axes)
-            axes.set_title(group)
+    def draw(self) -> Path:
+        figure = Figure(figsize=(12, 6.6), layout="constrained")
+        for axes, (title, *runs) in zip(figure.subplots(2, 3).flat, PICTURES, strict=True):
+            self.results(*runs).plot(axes=axes)
+            axes.set_title(title, fontsize="medium")
         figure.savefig(path := self.folder / "advice.png", dpi=90)
         return path
 
@@ -326,7 +360,7 @@ def main() -> None:
     for number in args.claims or range(1, len(CLAIMS) + 1):
         print("\n".join(study.report(number)), flush=True)
     if not args.claims:
-        print(f"Curves: {study.draw(PICTURED)}")
+        print(f"Curves: {study.draw()}")
 
 
 if __name__ == "__main__":

@@ -13,9 +13,8 @@ from jaxrl.experiment import Experiment
 PARTS: dict[str, type[Component]] = {"Experiment": Experiment} | {
     name: part
     for package in (agents, envs, replay)
-    for name in package.__all__
-    if isinstance(part := getattr(package, name), type) and issubclass(part, Component)
-    if not getattr(part, "__abstractmethods__", None)
+    for name, part in vars(package).items()
+    if isinstance(part, type) and issubclass(part, Component) and not getattr(part, "__abstractmethods__", None)
 }
 
 OPTIMIZERS: dict[str, Callable[..., Any]] = {name: getattr(optax, name) for name in ("adam", "adamw", "rmsprop", "sgd")}

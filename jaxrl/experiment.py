@@ -73,6 +73,7 @@ class Experiment(Component):
 
     @property
     def solved_threshold(self) -> float | None:
+        """`solved_return`, or else the environment's."""
         return self.env.solved_return if self.solved_return is None else self.solved_return
 
     def updates_after(self, step: Any) -> Any:

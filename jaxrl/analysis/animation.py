@@ -21,18 +21,8 @@ from jaxrl.running.train import PathLike, as_results
 
 _SIDE, _CAPTION = 360, 24  # pixels
 _MOST_FRAMES = 1_000
-_COLOURS = [
-    "#d1495b",
-    "#2a9d8f",
-    "#30638e",
-    "#edae49",
-    "#8e5ea2",
-    "#7f7f7f",
-    "#e07a5f",
-    "#3d405b",
-    "#81b29a",
-    "#000000",
-]
+_RED, _GREEN, _BLUE, _PALE_GREEN = "#d1495b", "#2a9d8f", "#30638e", "#81b29a"
+_COLOURS = [_RED, _GREEN, _BLUE, "#edae49", "#8e5ea2", "#7f7f7f", "#e07a5f", "#3d405b", _PALE_GREEN, "#000000"]
 
 
 class _Canvas:
@@ -88,14 +78,14 @@ def _draw(env: Environment, world: Any, obs: Any) -> Image.Image:
 def _(env: Maze, world: Any, obs: Any) -> Image.Image:
     cells = np.array(env.walls_of(world), np.uint8)
     cells[env.goal_cell], cells[tuple(world.position)] = 2, 3
-    return _grid(cells, ["#f1f1f1", "#444444", _COLOURS[1], _COLOURS[0]])
+    return _grid(cells, ["#f1f1f1", "#444444", _GREEN, _RED])
 
 
 @_draw.register
 def _(env: Pendulum, world: Any, obs: Any) -> Image.Image:
     canvas, tip = _Canvas(1.3), (-math.sin(world.angle), math.cos(world.angle))
-    canvas.line((0, 0), tip, 0.1, _COLOURS[0])
-    canvas.disc(tip, 0.05, _COLOURS[0])
+    canvas.line((0, 0), tip, 0.1, _RED)
+    canvas.disc(tip, 0.05, _RED)
     canvas.disc((0, 0), 0.07, "black")
     return canvas.image
 
@@ -104,7 +94,7 @@ def _(env: Pendulum, world: Any, obs: Any) -> Image.Image:
 def _(env: Particles, world: Any, obs: Any) -> Image.Image:
     canvas, spread = _Canvas(1.5), isinstance(env, Spread)
     for position in world.position:  # the listener wears its goal's colour
-        canvas.disc(position, getattr(env, "radius", 0.1), _COLOURS[2 if spread else int(world.goal)])
+        canvas.disc(position, getattr(env, "radius", 0.1), _BLUE if spread else _COLOURS[int(world.goal)])
     for index, landmark in enumerate(world.landmarks):
         canvas.disc(landmark, 0.055, "white")
         canvas.disc(landmark, 0.045, "black" if spread else _COLOURS[index])
@@ -114,10 +104,10 @@ def _(env: Particles, world: Any, obs: Any) -> Image.Image:
 @_draw.register
 def _(env: Moving, world: Any, obs: Any) -> Image.Image:
     canvas = _Canvas(1.0)
-    canvas.disc(world.target, env.target_radius, _COLOURS[8])
+    canvas.disc(world.target, env.target_radius, _PALE_GREEN)
     nose = world.position + 0.09 * np.array([math.cos(world.heading), math.sin(world.heading)])
     canvas.line(world.position, nose, 0.015, "black")
-    canvas.disc(world.position, 0.035, _COLOURS[0])
+    canvas.disc(world.position, 0.035, _RED)
     return canvas.image
 
 

@@ -63,19 +63,19 @@ def indices_below(key: Array, count: int, limit: ArrayLike) -> Array:
     return jax.lax.mulhi(_bits(key, (count,)), jnp.asarray(limit).astype(jnp.uint32)).astype(jnp.int32)
 
 
-def uniform(key: Array, shape: tuple[int, ...], low: ArrayLike = 0.0, high: ArrayLike = 1.0) -> Array:
+def uniform(key: Array, shape: tuple[int, ...], low: float = 0.0, high: float = 1.0) -> Array:
     """Float32 numbers in [low, high)."""
     unit = (_bits(key, shape) >> 9).astype(jnp.float32) * 2.0**-23
     return jnp.maximum(low, unit * (high - low) + low)
 
 
 def normal(key: Array, shape: tuple[int, ...]) -> Array:
-    inside = uniform(key, shape, np.nextafter(np.float32(-1), np.float32(0)), np.float32(1))
+    inside = uniform(key, shape, -1 + 2.0**-24)
     return jax.lax.optimization_barrier(math.sqrt(2) * jax.lax.erf_inv(inside))
 
 
 def gumbel(key: Array, shape: tuple[int, ...]) -> Array:
-    return -jnp.log(-jnp.log(uniform(key, shape, np.finfo(np.float32).tiny, np.float32(1))))
+    return -jnp.log(-jnp.log(uniform(key, shape, 2.0**-126)))
 
 
 def _bits(key: Array, shape: tuple[int, ...]) -> Array:

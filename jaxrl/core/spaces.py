@@ -40,6 +40,7 @@ class Discrete:
         return np.dtype(np.int32)
 
     def sample(self, key: Array, batch_shape: tuple[int, ...] = ()) -> Array:
+        """Uniformly random values."""
         return jax.random.randint(key, batch_shape, 0, self.n, self.dtype)
 
 

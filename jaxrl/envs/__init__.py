@@ -1,21 +1,11 @@
 """Environments as pure functions of a world."""
 
-from jaxrl.envs.base import Environment
-from jaxrl.envs.gymnax_adapter import Gymnax, to_gymnax
-from jaxrl.envs.maze.gridworld import GridWorld
-from jaxrl.envs.maze.random_maze import RandomMaze
-from jaxrl.envs.moving import Moving
-from jaxrl.envs.particles import SpeakerListener, Spread
-from jaxrl.envs.pendulum import Pendulum
-
-__all__ = [
-    "Environment",
-    "GridWorld",
-    "Gymnax",
-    "Moving",
-    "Pendulum",
-    "RandomMaze",
-    "SpeakerListener",
-    "Spread",
-    "to_gymnax",
-]
+from jaxrl.envs.base import Environment as Environment
+from jaxrl.envs.gymnax_adapter import Gymnax as Gymnax
+from jaxrl.envs.gymnax_adapter import to_gymnax as to_gymnax
+from jaxrl.envs.maze.gridworld import GridWorld as GridWorld
+from jaxrl.envs.maze.random_maze import RandomMaze as RandomMaze
+from jaxrl.envs.moving import Moving as Moving
+from jaxrl.envs.particles import SpeakerListener as SpeakerListener
+from jaxrl.envs.particles import Spread as Spread
+from jaxrl.envs.pendulum import Pendulum as Pendulum

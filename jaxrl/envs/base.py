@@ -21,11 +21,13 @@ class Environment(Component, abc.ABC):
 
     @property
     @abc.abstractmethod
-    def observation_space(self) -> Space: ...
+    def observation_space(self) -> Space:
+        """What `reset` and `step` return as an observation."""
 
     @property
     @abc.abstractmethod
-    def action_space(self) -> Space: ...
+    def action_space(self) -> Space:
+        """What `step` takes. It also decides which agents fit."""
 
     @abc.abstractmethod
     def reset(self, key: Array) -> tuple[PyTree, PyTree]:

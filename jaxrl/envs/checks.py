@@ -1,5 +1,6 @@
 """Whether an environment keeps its contract, found by tracing it once."""
 
+import operator
 from typing import Any
 
 import jax
@@ -48,7 +49,7 @@ def _pair(result: Any, contract: str) -> tuple[Any, Any]:
 
 def _check_fit(obs: PyTree, space: Space, source: str) -> None:
     wanted = spaces.zeros(space)
-    fits = _outline(obs) == _outline(wanted) and all(
+    fits = operator.eq(jax.tree.structure(obs), jax.tree.structure(wanted)) and all(
         _shape(found) == example.shape and not (_is_float(found) and not _is_float(example))
         for found, example in zip(jax.tree.leaves(obs), jax.tree.leaves(wanted), strict=True)
     )
@@ -57,10 +58,6 @@ def _check_fit(obs: PyTree, space: Space, source: str) -> None:
             f"{source} returns an observation of {_types(obs)}, but observation_space says {_types(wanted)}; "
             "change one to match the other"
         )
-
-
-def _outline(tree: PyTree) -> PyTree:
-    return jax.tree.structure(tree)
 
 
 def _is_float(value: Any) -> bool:

@@ -14,6 +14,7 @@ from jaxrl.errors import JaxrlError
 from jaxrl.running.records import Arrays
 
 TEMPORARY = ".tmp"
+REDO_ITS_RUNS = "delete it and train again to redo its runs"
 
 
 @contextlib.contextmanager
@@ -59,6 +60,6 @@ def write_arrays(path: Path, arrays: Arrays) -> None:
 
 def read_arrays(path: Path, prefix: str = "") -> Arrays:
     """The arrays whose names begin with `prefix`, named without it."""
-    with reading(path, "delete it and train again to redo its runs"), path.open("rb") as file:
+    with reading(path, REDO_ITS_RUNS), path.open("rb") as file:
         archive = np.load(file, allow_pickle=False)
         return {name.removeprefix(prefix): archive[name] for name in archive.files if name.startswith(prefix)}

@@ -94,6 +94,6 @@ class Folder:
 
     @staticmethod
     def _read_record(path: Path) -> Record:
-        with files.reading(path, "delete it and train again to redo its runs"):
+        with files.reading(path, files.REDO_ITS_RUNS):
             table = files.read_arrays(path, "runs")[""]
         return Record(table, functools.cache(lambda which: files.read_arrays(path, f"{which}/")))

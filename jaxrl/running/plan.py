@@ -20,7 +20,8 @@ RunId: TypeAlias = tuple[int, int]  # an arm's number and a seed
 _CACHE_BYTES = 2**22  # that a tile's step may touch before it slows down
 _TILE_BYTES = 2**28  # past this, a wider tile's replays are not worth its small gain
 _WIDEST_CPU_TILE = 16
-_FLOPS_OF_OVERHEAD = 1e6  # what calling a step's kernels costs, however wide the tile
+_FLOPS_IN_A_CALL = 1e6  # the time that launching an update's kernels takes, as arithmetic
+_FLOPS_IN_A_COMPILE = 3e11
 _FLOPS_IN_A_CHUNK = {"cpu": 2e10, "gpu": 2e13}
 _MEMORY_SHARE = 0.8
 
@@ -103,7 +104,7 @@ def _group(arms: list[int], experiment: Experiment, runs: int, width: int | None
     if fit < (width or 1):
         raise JaxrlError(_too_large(footprint, width if fit else None))
     if width is None and on_cpu:
-        width = _cpu_width(footprint, runs, fit)
+        width = _cpu_width(footprint, experiment.updates_after(experiment.total_steps), runs, fit)
     elif width is None:
         tiles_each = -(-runs // (fit * len(devices)))
         width = -(-runs // (tiles_each * len(devices)))
@@ -112,12 +113,18 @@ def _group(arms: list[int], experiment: Experiment, runs: int, width: int | None
     return Group(arms, experiment, footprint, width, max(1, min(int(ticks), 5_000)) * experiment.num_envs)
 
 
-def _cpu_width(footprint: Footprint, runs: int, fit: int) -> int:
+def _cpu_width(footprint: Footprint, updates: int, runs: int, fit: int) -> int:
     """The width that finishes soonest: wide tiles share a step's overhead, and narrow ones keep every core busy."""
-    cores, overhead = hardware.cores(), 0.25 + _FLOPS_OF_OVERHEAD / max(footprint.flops, _FLOPS_OF_OVERHEAD / 4)
+    cores, flops = hardware.cores(), max(footprint.flops, _FLOPS_IN_A_CALL / 4)
+
+    def cost(width: int) -> float:
+        rounds = -(-runs // (width * cores))
+        # Powers of two recur between calls, so their programs are often compiled already.
+        compiling = _FLOPS_IN_A_COMPILE * (width.bit_count() > 1)
+        return rounds * updates * ((width + 0.25) * flops + _FLOPS_IN_A_CALL) + compiling
+
     worthwhile = max(2, _CACHE_BYTES // footprint.working), max(4, _TILE_BYTES // footprint.memory)
-    widest = min(_WIDEST_CPU_TILE, *worthwhile, max(1, fit // cores))
-    return min(range(1, widest + 1), key=lambda width: -(-runs // (width * cores)) * (width + overhead))
+    return min(range(1, min(_WIDEST_CPU_TILE, *worthwhile, max(1, fit // cores)) + 1), key=cost)
 
 
 def measure(experiment: Experiment) -> Footprint:

@@ -11,6 +11,7 @@ import numpy as np
 
 from jaxrl.agents import AgentState
 from jaxrl.core.coercion import coerce
+from jaxrl.core.spaces import map_space
 from jaxrl.core.types import PyTree
 from jaxrl.descriptions import describe
 from jaxrl.errors import JaxrlError, unknown
@@ -111,10 +112,12 @@ class Results:
 
     @property
     def best_steps(self) -> np.ndarray:
+        """The step at which each run's best weights were found."""
         return self._stack("best_step")
 
     @property
     def seeds(self) -> np.ndarray:
+        """The seed of each run."""
         return self._stack("seed")
 
     @property
@@ -260,4 +263,4 @@ class Results:
 
 @jax.jit
 def _act(agent: Any, state: AgentState, obs: PyTree) -> PyTree:
-    return agent.act(state, obs)
+    return agent.act(state, map_space(lambda _, part: jnp.asarray(part), state.observation_space, obs))  # or lists

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from quick import MAZE, joined, made_up
 from scipy import stats
 
@@ -98,3 +99,28 @@ def test_environments_count_equally_whatever_their_scale():
     theirs = {"small": made_up([0.0] * 8), "large": made_up([1000.0] * 8)}
     found = jaxrl.compare(ours, theirs)
     assert (found.difference.value, found.improvement.value) == (0, 0.5)
+
+
+def test_scores_of_curves_of_different_lengths():
+    results = joined(made_up([[0, 1, 0, 1], [0, 0, 0, 0.5]], "long"), made_up([[0.5, 1], [0, np.nan]], "short"))
+    np.testing.assert_array_equal(results.mean_returns, [0.5, 0.125, 0.75, np.nan])
+    assert results.steps_to_solve.tolist() == [200, 500, 200, 300]
+
+
+def test_a_score_of_ones_own_and_the_mean_see_rare_failures():
+    steady, flaky = made_up(np.ones(100)), made_up(np.arange(100) >= 20)
+    found = jaxrl.compare(flaky, steady, metric=lambda runs: runs.solved[:, -1])
+    assert found.difference.value == 0 and found.mean_difference.value == pytest.approx(-0.2)
+    assert found.mean_difference[1:] == pytest.approx(-0.2 + np.array([-1.96, 1.96]) * 0.04, abs=0.015)
+    with pytest.raises(jaxrl.JaxrlError, match="one number for each of 100 runs"):
+        jaxrl.compare(flaky, steady, metric=lambda runs: runs.returns)
+
+
+def test_an_interval_of_equal_scores_is_exact_despite_an_outlier():
+    assert jaxrl.estimate_iqm([0.0] * 127 + [0.3]) == (0, 0, 0)
+
+
+def test_curves_go_on_the_callers_axes():
+    left, right = Figure().subplots(1, 2)
+    assert made_up([[0, 1], [2, 3]]).plot(axes=right) is right.figure
+    assert (len(left.lines), right.lines[0].get_ydata().tolist()) == (0, [1, 2])

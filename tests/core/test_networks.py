@@ -19,7 +19,10 @@ def normal(*shape):
 
 @pytest.mark.parametrize(
     ("rows", "inputs", "outputs"),
-    [((), 3, 2), ((5,), 8, 9), ((5,), 9, 8), ((2, 3), 12, 10), ((129,), 3, 12), ((129,), 12, 1)],
+    [
+        *[((), 3, 2), ((5,), 8, 9), ((5,), 9, 8), ((2, 3), 12, 10), ((129,), 3, 12), ((129,), 12, 1)],
+        *[((32,), 64, 64), ((32,), 65, 64), ((33,), 12, 10), ((33,), 12, 4), ((33,), 4, 12)],
+    ],
 )
 def test_affine_and_its_gradients_equal_the_plain_product(rows, inputs, outputs):
     x, kernel, bias, slope = normal(*rows, inputs), normal(inputs, outputs), normal(outputs), normal(*rows, outputs)

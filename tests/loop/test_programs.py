@@ -7,6 +7,7 @@ import pytest
 from probes import KEY, UNEVEN, Counter, OneState, Recorder
 
 from jaxrl import DQN, TD3, Experiment, PrioritizedReplay, Replay, envs, loop
+from jaxrl.core import randomness
 
 SMALL = Experiment(env=Counter(), agent=Recorder(), replay=Replay(capacity=100), steps=1_000)
 
@@ -21,7 +22,10 @@ def test_memory_does_not_grow_with_the_steps():
     assert jax.tree.leaves(short) == jax.tree.leaves(long)
 
 
-def test_no_key_is_used_twice():
+def test_no_key_is_used_twice(monkeypatch):
+    # JAX's checker sees only its own draws, which give the same numbers as ours.
+    monkeypatch.setattr(randomness, "_bits", jax.random.bits)
+    monkeypatch.setattr(randomness, "split", jax.random.split)
     experiment = Experiment(env=OneState(actions=UNEVEN), agent=TD3(hidden=()), steps=20, batch_size=2, evaluations=1)
     with jax.debug_key_reuse(True):
         assert jax.jit(loop.run)(experiment, KEY)[1].returns.tolist() == [5]

@@ -188,3 +188,11 @@ def test_policies_with_the_users_own_parts_need_the_same_experiment_again(tmp_pa
     with pytest.raises(JaxrlError, match="not the experiment"):
         jaxrl.load(tmp_path, MAZE.override({"agent.optimizer": lambda rate: optax.sgd(rate, momentum=0.9)}))
     assert jaxrl.load(tmp_path, own).policy(1)(np.zeros(2)) == results.policy(1)(np.zeros(2))
+
+
+def test_named_arms_may_be_added_one_call_at_a_time(tmp_path):
+    train({"first": MAZE}, 2, out=tmp_path)
+    train({"second": MAZE.override({"agent.gamma": 0.5})}, 2, out=tmp_path)
+    assert [arm.arm.label for arm in jaxrl.load(tmp_path).by_arm()] == ["first", "second"]
+    with pytest.raises(JaxrlError, match=r"agent.gamma was 0.5, now 0.9"):
+        train({"second": MAZE}, 2, out=tmp_path)

@@ -128,11 +128,30 @@ def test_tiles_and_workers_shrink_to_fit_the_memory(monkeypatch):
     assert 32e6 < one_run < 33e6  # a row is eight words
     monkeypatch.setattr(hardware, "free_memory", lambda device: 3 * one_run)
     monkeypatch.setattr(hardware, "cores", lambda: 8)
+    monkeypatch.setattr(hardware, "devices", lambda: jax.devices("cpu"))
     tiles = plan.cut_tiles(plan.group_arms(arms, 64, {}), list(range(64)))
     assert (len(tiles), len(plan.choose_workers(tiles, 8))) == (64, 2)
     monkeypatch.setattr(hardware, "free_memory", lambda device: one_run)
     with pytest.raises(JaxrlError, match=r"one run needs .* lower replay.capacity"):
         plan.group_arms(arms, 64, {})
+
+
+@pytest.mark.parametrize(
+    ("cores", "runs", "steps", "width"),
+    [
+        (2, 1, 10**4, 1),
+        (2, 16, 10**4, 8),
+        (2, 2_048, 10**4, 16),
+        (64, 16, 10**4, 1),
+        (2, 6, 10**4, 4),
+        (2, 6, 10**7, 3),
+    ],
+)
+def test_the_tile_width_keeps_every_core_busy(cores, runs, steps, width, monkeypatch):
+    monkeypatch.setattr(hardware, "cores", lambda: cores)
+    monkeypatch.setattr(hardware, "devices", lambda: jax.devices("cpu"))
+    (group,) = plan.group_arms({0: arms_of(MAZE.replace(steps=steps))[0]}, runs, {})
+    assert group.width == width
 
 
 def test_a_forecast_counts_only_what_is_left_and_writes_nothing(tmp_path):

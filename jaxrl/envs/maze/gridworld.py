@@ -73,10 +73,12 @@ class GridWorld(Maze):
 
     @property
     def shortest_path(self) -> int:
+        """The steps from the start to the goal."""
         return int(self.distances[self.start_cell])
 
     @property
     def best_return(self) -> float:
+        """The return of a shortest path."""
         return GOAL_REWARD - self.step_cost * (self.shortest_path - 1)
 
     @property
