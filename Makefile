@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark reference
 
 demo: $(VENV)/installed
 	$(BIN)/jaxrl train maze --seeds 64
@@ -17,6 +17,9 @@ lint: $(VENV)/installed-dev
 
 benchmark: $(VENV)/installed
 	$(BIN)/python benchmarks/throughput.py
+
+reference: $(VENV)/installed
+	$(BIN)/python docs/make_reference.py
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

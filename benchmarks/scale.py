@@ -1,4 +1,4 @@
-"""Time and peak memory of whole commands: start-up, ten thousand seeds, their report, and a large replay."""
+"""Time and peak memory of whole commands: start-up, ten thousand seeds, their resuming and report, and a large replay."""
 
 import os
 import subprocess
@@ -13,6 +13,8 @@ COMMANDS = [
     "train maze --seeds 1 --out warm",
     "train maze --steps 2000 --seeds 1000",
     "train maze --steps 2000 --seeds 10000 --out many",
+    "train maze --steps 2000 --seeds 10000 --out many",  # resumes, and finds nothing left to do
+    "export many csv",
     "report many",
     f"{LARGE_REPLAY} --replay.capacity 1000",
     LARGE_REPLAY,

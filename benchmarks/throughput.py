@@ -14,6 +14,8 @@ import sys
 from pathlib import Path
 
 from contenders.workloads import WORKLOADS
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
 from jaxrl.reporting.summary import format_table
 from jaxrl.running import hardware
@@ -73,6 +75,22 @@ def table(found: dict[tuple[str, int], list[dict]]) -> str:
     return format_table(rows)
 
 
+def chart(tables: dict[str, dict[tuple[str, int], list[dict]]], path: Path) -> None:
+    figure = Figure(figsize=(3.6 * len(tables), 3.2), layout="constrained")
+    for axes, (name, found) in zip(figure.subplots(1, len(tables), squeeze=False)[0], tables.items(), strict=True):
+        for colour, contender in enumerate(SCRIPTS):
+            rates = {seeds: [each["rate"] for each in found[who, seeds]] for who, seeds in found if who == contender}
+            if rates:
+                medians = list(map(statistics.median, rates.values()))
+                axes.plot(list(rates), medians, "o-", color=f"C{colour}", label=contender)
+        axes.set(title=name, xscale="log", xlabel="seeds", ylim=0)
+        axes.yaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.axes[0].set_ylabel("training steps a second")
+    figure.axes[0].legend(frameon=False)
+    figure.savefig(path, dpi=100)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=["dqn"], help=f"any of: {', '.join(WORKLOADS)}")
@@ -84,18 +102,20 @@ def main() -> None:
     parser.add_argument("--contenders", nargs="+", choices=SCRIPTS, default=list(SCRIPTS))
     parser.add_argument("--rejax-python", help="an interpreter that already has rejax")
     parser.add_argument("--sb3-python", help="an interpreter that already has Stable-Baselines3")
+    parser.add_argument("--chart", type=Path, help="save a picture of the rates here")
     args = parser.parse_args()
 
     pythons = {
         name: sys.executable if SCRIPTS[name] == "run_jaxrl.py" else vars(args)[f"{name}_python"] or peer_python(name)
         for name in args.contenders
     }
+    tables = {}
     for name in args.workloads:
         workload = WORKLOADS[name]
         cases = [(contender, seeds) for seeds in args.seeds for contender in pythons if contender != "sb3"]
         cases += [("sb3", hardware.cores())] * ("sb3" in pythons)
         # rejax has no DDPG with one critic.
-        found = {case: [] for case in cases if (case[0], workload.agent) != ("rejax", "DDPG")}
+        found = tables[name] = {case: [] for case in cases if (case[0], workload.agent) != ("rejax", "DDPG")}
         for _ in range(args.rounds):
             for contender, seeds in found:
                 steps = args.steps or workload.steps * (10 if seeds == 1 and contender != "sb3" else 1)
@@ -103,6 +123,8 @@ def main() -> None:
         device = next(iter(found.values()))[0]["device"]
         print(f"\n{name} on {device}, {hardware.cores()} cores, jax {importlib.metadata.version('jax')}")
         print(table(found), flush=True)
+    if args.chart:
+        chart(tables, args.chart)
 
 
 if __name__ == "__main__":

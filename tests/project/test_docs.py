@@ -1,8 +1,11 @@
 import re
+import runpy
+import shutil
 from pathlib import Path
 
 import pytest
 
+import jaxrl
 from jaxrl.cli import arguments, main
 from jaxrl.config import read_config
 
@@ -20,8 +23,10 @@ def test_links_lead_somewhere(page):
     assert not [target for target in targets if not (page.parent / target).exists()]
 
 
-def test_the_commands_in_the_docs_parse(monkeypatch):
-    monkeypatch.chdir(ROOT)
+def test_the_commands_in_the_docs_parse(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "examples", "examples")
+    Path("mine.txt").write_text(blocks(ROOT / "docs" / "getting-started.md", "text")[1])
     lines = [
         line.partition("#")[0].split() for page in PAGES for block in blocks(page, "sh") for line in block.splitlines()
     ]
@@ -38,8 +43,16 @@ def test_the_toml_in_the_docs_reads(tmp_path):
     assert (type(found.experiment.agent).__name__, found.sweep) == ("TD3", {"agent.tau": [0.005, 0.02]})
 
 
-def test_the_pure_core_page_runs():
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+def test_the_python_in_the_docs_runs(page, short_runs):
     names = {}
-    exec("\n".join(blocks(ROOT / "docs" / "pure-core.md", "python")), names)
-    assert names["scores"].returns.shape == (4, 20)
-    assert names["info"].td_error.shape == (32,)
+    exec(compile("\n".join(blocks(page, "python")), page, "exec"), names)
+    results = [each for each in names.values() if isinstance(each, jaxrl.Results)]
+    assert not any(each.diverged.any() or each.missing for each in results)
+    if page.name == "pure-core.md":
+        assert (names["scores"].returns.shape, names["info"].td_error.shape) == ((4, 20), (32,))
+
+
+def test_the_reference_is_up_to_date():
+    maker = runpy.run_path(str(ROOT / "docs" / "make_reference.py"))
+    assert maker["PAGE"].read_text(encoding="utf-8") == maker["page"](), "run make reference"

@@ -3,6 +3,7 @@ import runpy
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -13,7 +14,7 @@ def run(capsys, monkeypatch, tmp_path):
     def run_example(name, *arguments):
         monkeypatch.chdir(tmp_path)
         monkeypatch.setattr(sys, "argv", [name, *arguments])
-        return runpy.run_path(str(EXAMPLES / name)), capsys.readouterr().out
+        return runpy.run_path(str(EXAMPLES / name), run_name="__main__"), capsys.readouterr().out
 
     return run_example
 
@@ -31,3 +32,34 @@ def test_own_loop(run):
 def test_own_parts(run):
     results = run("own_parts.py")[0]["results"]
     assert results.final_returns.min() > -15  # doing nothing earns about -75 and -155
+
+
+def test_gymnasium_loop(run):
+    returns = run("gymnasium_loop.py")[0]["returns"]
+    assert max(returns) > 200 > 4 * np.mean(returns[:10])
+
+
+def test_own_agent(run):
+    assert run("own_agent.py")[0]["results"].solved[:, -1].all()
+
+
+def test_maze_file(run, tmp_path):
+    names, printed = run("maze_file.py")
+    assert names["results"].solved[:, -1].all() and "No problem found" in printed
+    assert {"maze.png", "episode.gif"} <= {path.name for path in (tmp_path / "runs" / "maze-file").iterdir()}
+
+
+@pytest.mark.parametrize(
+    ("name", "ending"),
+    [
+        ("sweep_then_tune.py", r"The best of 24 trials:\n  agent.critic_learning_rate = 0\.0"),
+        ("multi_agent.py", r"For landmark [012] the speaker says word [012], and the listener's first move is [0-4]"),
+        ("hybrid_actions.py", r"First it chooses to (accelerate|turn|brake), with parameters \["),
+    ],
+)
+def test_the_long_examples_cut_short(run, short_runs, name, ending):
+    assert re.search(ending, run(name)[1])
+
+
+def test_no_example_is_left_out():
+    assert not [path.name for path in EXAMPLES.glob("*.py") if path.name not in Path(__file__).read_text("utf-8")]
