@@ -1,6 +1,6 @@
 """An agent of your own: Expected SARSA in a table, exploring by a softmax.
 
-From this folder the command takes it too: jaxrl train maze --agent own_agent:SoftSarsa --env.observation one-hot
+The command takes it too: jaxrl train maze --agent examples/own_agent.py:SoftSarsa --env.observation one-hot
 """
 
 import jax
@@ -12,6 +12,10 @@ import jaxrl
 class SoftSarsa(jaxrl.Agent):
     learning_rate: float = jaxrl.setting(0.02, "share of a row's error that a value moves by", at_least=0, at_most=1)
     temperature: float = jaxrl.setting(0.02, "how evenly the actions are tried", above=0)
+
+    def check_spaces(self, observation_space, action_space):
+        if not all(isinstance(space, jaxrl.Discrete) for space in (observation_space, action_space)):
+            raise jaxrl.JaxrlError("SoftSarsa needs discrete observations and actions, as in a one-hot maze")
 
     def init(self, key, observation_space, action_space):
         table = jnp.zeros((observation_space.n, action_space.n))

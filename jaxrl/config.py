@@ -119,7 +119,7 @@ def parse(word: str) -> Any:
 def resolve(path: str, value: Any) -> Any:
     """The part or optimizer that `value` names, where `path` takes one; any other value unchanged."""
     if isinstance(value, str) and path in _PART_KINDS:
-        return _imported(value) if ":" in value else catalog.part_named(value, _PART_KINDS[path])
+        return _own_part(value) if ":" in value else catalog.part_named(value, _PART_KINDS[path])
     if isinstance(value, str) and path == "agent.optimizer":
         if value not in catalog.OPTIMIZERS:
             raise unknown("optimizer", value, catalog.OPTIMIZERS)
@@ -137,16 +137,21 @@ def _build(base: str | None, changes: Mapping[str, Any], maze: Path | None) -> E
     return Experiment(changes["env"], _DEFAULT_AGENTS[kind or "discrete"](), _DEFAULT_STEPS).override(changes)
 
 
-def _imported(name: str) -> Any:
-    """`module:name`, from the working directory or an installed package. A class or function is called."""
-    module, _, attribute = name.partition(":")
-    sys.path.append(str(Path.cwd()))
+def imported(name: str) -> Any:
+    """`module:name`, from the working directory or an installed package, or `path/file.py:name`."""
+    module, _, attribute = name.rpartition(":")
+    folder, module = (Path(module).parent, Path(module).stem) if module.endswith(".py") else (Path(), module)
+    sys.path.append(str(folder.resolve()))
     try:
-        found = getattr(importlib.import_module(module), attribute)
-    except (ImportError, AttributeError) as error:
-        raise JaxrlError(f"cannot import {name}: {error}") from None
+        return getattr(importlib.import_module(module), attribute)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise JaxrlError(f"cannot import {name} as MODULE:CLASS: {error}") from None
     finally:
         sys.path.pop()
+
+
+def _own_part(name: str) -> Any:
+    found = imported(name)
     found = found() if callable(found) else found
     return Gymnax(found) if hasattr(found, "default_params") else found
 

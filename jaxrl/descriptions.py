@@ -5,6 +5,7 @@ import functools
 import hashlib
 import json
 import types
+from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -46,19 +47,22 @@ def describe(value: Any, depth: int = 0) -> Any:
     return {"custom": _full_name(value if hasattr(value, "__qualname__") else type(value))} | inner(_insides(value))
 
 
-def rebuild(description: Any) -> Any:
-    """The value that `describe` was given."""
+def rebuild(description: Any, using: Iterable[type] = ()) -> Any:
+    """The value that `describe` was given. Beyond the catalog, it builds only the classes in `using`."""
+    own = {_full_name(kind): kind for kind in using}
     if isinstance(description, list):
-        return tuple(map(rebuild, description))
+        return tuple(rebuild(item, own.values()) for item in description)
     if not isinstance(description, dict):
         return description
-    if "custom" in description:
+    if "custom" in description and description["custom"] not in own:
         raise NeedsOriginalError(f"this run uses {description['custom']}, which is not part of jaxrl")
     if "float" in description:
         return float(description["float"])
     if "function" in description:
         return _look_up(OPTIMIZERS, description["function"])
-    fields = {name: rebuild(item) for name, item in description.items() if name != "type"}
+    fields = {name: rebuild(item, own.values()) for name, item in description.items() if name not in ("type", "custom")}
+    if "custom" in description:
+        return own[description["custom"]](**fields)
     return _look_up(PARTS, description["type"])(**fields) if "type" in description else fields
 
 

@@ -113,8 +113,8 @@ def _dimension(path: str, values: Any) -> Dimension:
     if isinstance(values, dict):
         return Range(**values)
     if isinstance(values, list) and len(values) == 1 and re.search(r":[-+.\d]", str(values[0])):
-        *scale, low, high = map(config.parse, values[0].split(":"))
-        return Range(low, high, *scale)
+        # The scale may come first or last.
+        return Range(*sorted(map(config.parse, values[0].split(":")), key=lambda part: isinstance(part, str)))
     return _choices(path, values)
 
 

@@ -8,6 +8,7 @@ import jax
 
 import jaxrl
 from jaxrl.cli import arguments
+from jaxrl.config import imported
 from jaxrl.descriptions import describe, fingerprint
 from jaxrl.errors import JaxrlError
 from jaxrl.presets import PRESETS
@@ -74,6 +75,10 @@ def _default_folder(args: Namespace, request: list[object]) -> Path:
     return Path("runs", f"{name}-{fingerprint(describe(request))}")
 
 
+def _load(folder: Path, args: Namespace) -> jaxrl.Results:
+    return jaxrl.load(folder, using=list(map(imported, args.using)))
+
+
 def _compare(args: Namespace) -> None:
     comparison = jaxrl.compare(args.folder, args.baseline, args.metric)
     print(comparison)
@@ -85,7 +90,7 @@ def _diagnose(args: Namespace) -> None:
     if args.source and (Path(args.source).is_dir() or ("/" in args.source and not args.source.endswith(".toml"))):
         if args.settings:
             raise JaxrlError("settings apply to an experiment, not to a run folder")
-        results = jaxrl.load(args.source)
+        results = _load(args.source, args)
         print(jaxrl.diagnose(results, args.maze and arguments.other_map(results.experiment, args.maze)))
     else:
         print(jaxrl.diagnose(arguments.config_of(args).experiment))
@@ -93,24 +98,20 @@ def _diagnose(args: Namespace) -> None:
 
 def _report(args: Namespace) -> None:
     out = args.out or args.folder / "report.html"
-    jaxrl.report(args.folder, out, title=args.folder.resolve().name)
+    jaxrl.report(_load(args.folder, args), out, title=args.folder.resolve().name)
     print(f"Saved {out}")
 
 
 def _play(args: Namespace) -> None:
     out = args.out or args.folder / "episode.gif"
-    earned = jaxrl.play(args.folder, out, args.run, args.which, args.episode)
+    earned = jaxrl.play(_load(args.folder, args), out, args.run, args.which, args.episode)
     print(f"Saved {out}, an episode with a return of {earned:.4g}")
 
 
 def _export(args: Namespace) -> None:
-    out = (
-        args.out
-        or args.folder / {"csv": "curves.csv", "tensorboard": "tensorboard", "policy": "policy.jax"}[args.format]
-    )
-    getattr(jaxrl, f"export_{args.format}")(
-        args.folder, out, *((args.run, args.which) if args.format == "policy" else ())
-    )
+    names = {"csv": "curves.csv", "tensorboard": "tensorboard", "policy": "policy.jax"}
+    out, policy = args.out or args.folder / names[args.format], (args.run, args.which) * (args.format == "policy")
+    getattr(jaxrl, f"export_{args.format}")(_load(args.folder, args), out, *policy)
     print(f"Saved {out}")
 
 

@@ -117,11 +117,15 @@ def _grammar() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     compare = on_run("compare", "Say whether one setting beats another.", "a picture of the performance profiles")
     compare.add_argument("baseline", nargs="?", help="another folder or an arm's label (default: the first arm)")
     compare.add_argument("--metric", choices=["final", "auc", "steps"], default="final", help="what to compare")
-    on_experiment("diagnose", "Say why a run failed, or try an experiment with random actions.", "a run folder, ")
-    on_run("report", "Write one HTML page about a run.", "the page (default: RUN/report.html)")
+    purpose = "Say why a run failed, or try an experiment with random actions."
+    diagnose = on_experiment("diagnose", purpose, "a run folder, ")
+    report = on_run("report", "Write one HTML page about a run.", "the page (default: RUN/report.html)")
     play = on_run("play", "Save an episode as an animated GIF.", "the GIF (default: RUN/episode.gif)", one_policy=True)
     play.add_argument("--episode", type=int, default=0, help="which episode to draw (default: 0)")
     export = on_run("export", "Write curves or a policy for other programs.", "(default: in RUN)", one_policy=True)
     export.add_argument("format", choices=["csv", "tensorboard", "policy"])
+    for command in (diagnose, report, play, export):
+        own = "your own environment, agent or replay that the run used; may be repeated"
+        command.add_argument("--using", action="append", default=[], metavar="MODULE:CLASS", help=own)
     subparsers.add_parser("presets", help="List the ready experiments.")
     return parser, dict(subparsers.choices)

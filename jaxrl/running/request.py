@@ -40,7 +40,8 @@ class Arm:
         try:
             return self.original or rebuild(self.description)
         except NeedsOriginalError as error:
-            raise NeedsOriginalError(f"{error}; pass it again with jaxrl.load(folder, experiment)") from None
+            remedy = "pass it again with jaxrl.load(folder, experiment), or to the command with --using MODULE:CLASS"
+            raise NeedsOriginalError(f"{error}; {remedy}") from None
 
     @property
     def label(self) -> str:

@@ -3,11 +3,11 @@
 import contextlib
 import dataclasses
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from jaxrl.core.coercion import coerce_count
-from jaxrl.descriptions import describe, differences, fingerprint
+from jaxrl.descriptions import describe, differences, fingerprint, rebuild
 from jaxrl.errors import JaxrlError
 from jaxrl.running import hardware, plan
 from jaxrl.running.folder import Folder
@@ -97,10 +97,11 @@ def train(
     return _collect(numbered, dict.fromkeys(numbered, seed_list), records, timing)
 
 
-def load(folder: PathLike, experiment: Experiments | None = None) -> Results:
+def load(folder: PathLike, experiment: Experiments | None = None, *, using: Sequence[type] = ()) -> Results:
     """The finished runs in a folder. Loading runs no stored code.
 
     Curves always load. For the policies of a run with classes or functions of your own, pass the `experiment` again.
+    If they are only environments, agents or replays, their classes in `using` are enough.
     """
     source = Folder(folder)
     if not source.manifest_path.is_file():
@@ -108,6 +109,8 @@ def load(folder: PathLike, experiment: Experiments | None = None) -> Results:
     manifest = source.read_manifest()
     if experiment is not None:
         manifest.arms = [_with_original(arm, experiment) for arm in manifest.arms]
+    elif using:
+        manifest.arms = [dataclasses.replace(arm, original=rebuild(arm.description, using)) for arm in manifest.arms]
     return _collect_all(manifest, source.read_records())
 
 

@@ -1,13 +1,14 @@
 import html
 import re
 import shlex
+from pathlib import Path
 
 import pytest
 from quick import MAZE, MAZE_FLAGS, bits, train
 
 import jaxrl
-from jaxrl.cli import commands
-from jaxrl.cli.main import main
+from jaxrl.cli import arguments, commands
+from jaxrl.cli.main import _parse, main
 from jaxrl.presets import PRESETS
 
 
@@ -83,3 +84,19 @@ def test_bad_input_gets_one_line_and_writes_nothing(say, capsys, tmp_path, words
     (line,) = capsys.readouterr().err.splitlines()
     assert stopped.value.code == 2 and cause in line
     assert not list(tmp_path.iterdir())
+
+
+def test_a_run_of_ones_own_agent_opens_only_when_its_class_is_named(say, capsys):
+    own = f"{Path(__file__).parents[2] / 'examples' / 'own_agent.py'}:SoftSarsa"
+    say("train", "maze", "--agent", own, "--env.observation", "one-hot", "--steps", 5000, "--seeds", 2, "--out", "own")
+    with pytest.raises(SystemExit):
+        say("play", "own")
+    assert "--using MODULE:CLASS" in capsys.readouterr().err
+    assert "return of 0.93" in say("play", "own", "--using", own)
+    assert "2 of 2 runs learned the task" in say("diagnose", "own", "--using", own)
+
+
+@pytest.mark.parametrize("word", ["log:1e-4:0.1", "1e-4:0.1:log"])
+def test_a_range_takes_its_scale_first_or_last(word):
+    args = _parse(["tune", "pendulum", "--over", "agent.tau", word])
+    assert arguments.space_of(args, arguments.config_of(args)) == {"agent.tau": jaxrl.Range(1e-4, 0.1, "log")}
