@@ -136,6 +136,7 @@ PENDULUM = jaxrl.Experiment(jaxrl.envs.Pendulum(), jaxrl.DDPG(), 20_000, evaluat
 CAR = jaxrl.preset("mountain-car-continuous")
 CAR_NOISE = CAR.agent.noise.sigma / math.sqrt(1 - (1 - CAR.agent.noise.theta) ** 2)  # the spread that its OU settles at
 REACHER = jaxrl.Experiment(jaxrl.envs.Gymnax(LongReacher(20)), jaxrl.DDPG(), 50_000, eval_episodes=100)
+PERIODS = {f"period {period}": {"agent.target_period": period} for period in (50, 200)}
 CRITICS = {"central": {}, "independent": {"agent.central_critics": False}}
 
 # For each group of runs: its seeds, and its arms.
@@ -176,6 +177,8 @@ GROUPS: dict[str, tuple[int, dict[str, jaxrl.Experiment]]] = {
             },
         ),
     ),
+    "cartpole": (32, variants(jaxrl.Experiment(jaxrl.envs.Gymnax("CartPole-v1"), jaxrl.DQN(), 50_000), PERIODS)),
+    "acrobot": (32, variants(jaxrl.Experiment(jaxrl.envs.Gymnax("Acrobot-v1"), jaxrl.DQN(), 50_000), PERIODS)),
     "replay": (16, variants(PENDULUM.replace(steps=40_000), {"replay": {}, "last 64 steps": {"replay.capacity": 64}})),
     "pendulum": (
         32,
@@ -215,6 +218,8 @@ CLAIMS: dict[str, list[Prediction]] = {
         Prediction("maze", area, "period 50", "recipe", below=MAZE_RETURN, aside=True),
         Prediction("winding-maze", relapses, "period 50", "unshaped", above=SHARE, aside=True),
         Prediction("winding-maze", area, "period 50", "unshaped", below=MAZE_RETURN, aside=True),
+        Prediction("cartpole", area, "period 50", "period 200", below=10, aside=True),
+        Prediction("acrobot", area, "period 50", "period 200", below=10, aside=True),
     ],
     "Decaying ε over 5,000 steps locks in a worse path": [
         Prediction("maze", solved, "ε over 5,000", "recipe", below=-SHARE),

@@ -1,4 +1,4 @@
-"""Time and peak memory of whole commands: start-up, ten thousand seeds, their resuming and report, and a large replay."""
+"""Time and peak memory of whole commands: start-up, ten thousand seeds, what reads them, and a large replay."""
 
 import os
 import subprocess

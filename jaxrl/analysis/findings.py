@@ -13,6 +13,7 @@ from jaxrl.reporting.summary import maze_criteria, show
 from jaxrl.running.results import Results
 
 ALARM_SHARE = 0.2  # of runs or evaluations; a rarer mishap is no pattern
+_STEADY_PERIOD = 50  # in docs/advice.md a longer target period was no steadier
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,6 +54,18 @@ class Evidence:
         learned = f"{np.sum(self.sound & ~self.failed):,} of " * self.has_standard
         return f"{learned}{len(self.results):,} runs {'learned the task' if self.has_standard else 'were examined'}."
 
+    @property
+    def rate_setting(self) -> str:
+        return "agent.critic_learning_rate" if isinstance(self.experiment.agent, ActorCritic) else "agent.learning_rate"
+
+    @property
+    def steadier_settings(self) -> str:
+        agent, lower = self.experiment.agent, f"a lower {self.rate_setting}"
+        if isinstance(agent, ActorCritic):
+            return f"{lower}, or a smaller agent.tau"
+        is_hasty = getattr(agent, "target_period", _STEADY_PERIOD) < _STEADY_PERIOD
+        return lower + f", or an agent.target_period of {_STEADY_PERIOD}" * is_hasty
+
     def is_common(self, runs: np.ndarray) -> bool:
         return bool(np.mean(runs) > ALARM_SHARE)
 
@@ -62,15 +75,12 @@ class Evidence:
 
 def general_findings(evidence: Evidence, causes: list[Finding]) -> list[Finding]:
     """`causes`, which are particular to the task, among the findings that apply to every task."""
-    is_actor_critic = isinstance(evidence.experiment.agent, ActorCritic)
-    rate = "agent.critic_learning_rate" if is_actor_critic else "agent.learning_rate"
-    found = []
+    rate, steadier, found = evidence.rate_setting, evidence.steadier_settings, []
     if not evidence.sound.all():
         why = f"In {evidence.count(~evidence.sound)} the weights, the loss or the return stopped being finite."
         found.append(Finding("diverged", "Training diverged", why, f"a lower {rate}, or agent.max_gradient_norm"))
-    if is_actor_critic:
+    if isinstance(evidence.experiment.agent, ActorCritic):
         causes = causes + list(_actor_critic_findings(evidence))
-    steadier = f"a lower {rate}, or " + ("a smaller agent.tau" if is_actor_critic else "a longer agent.target_period")
     swings = [] if any(cause.name == "unstable" for cause in causes) else list(_swings(evidence, steadier))
     found += causes + swings  # swings are often only a symptom
     if not (swings or causes) and evidence.has_standard and evidence.is_common(evidence.failed):
@@ -120,7 +130,7 @@ def _actor_critic_findings(evidence: Evidence) -> Iterator[Finding]:
     oscillating = evidence.failed & (np.minimum(rises, falls) >= max(2, ALARM_SHARE * changes.shape[1]))
     if evidence.is_common(oscillating):
         why = f"In {evidence.count(oscillating)} the loss keeps rising and falling by half between late evaluations."
-        remedy = "a lower agent.critic_learning_rate, a larger replay.capacity, or agent.normalization"
+        remedy = "a lower agent.critic_learning_rate, or a larger replay.capacity"
         yield Finding("oscillating-critic", "The critic's loss oscillates", why, remedy)
     saturated = evidence.failed & (metrics["eval_saturated"][:, -1] > 0.95)
     if evidence.is_common(saturated):

@@ -13,7 +13,7 @@ from jaxrl.experiment import Experiment
 
 _FEW_SUCCESSES = 10
 _MANY_SUCCESSES = 100
-_FIND_THE_GOAL = "env.starts random or curriculum, a larger env.max_steps, or a longer agent.epsilon_decay_steps"
+_FIND_THE_GOAL = "env.starts random, a larger env.max_steps, or a longer agent.epsilon_decay_steps"
 
 
 def before_training(experiment: Experiment, shortest: float, random: RandomPlay) -> list[Finding]:
@@ -44,7 +44,7 @@ def after_training(evidence: Evidence, held_out: Scores | None) -> list[Finding]
     if grades and evidence.is_common(flat := reached & (grades["q_spread"] < 0.3)):
         spread = np.median(grades["q_spread"][flat])
         why = f"{evidence.count(flat)} reached the goal, but max Q varies {spread:.0%} as much as Q* does."
-        remedy = "shaping with env.potential, or a larger replay.n_step"
+        remedy = "env.starts random, or shaping with env.potential"
         if getattr(evidence.experiment.agent, "target_period", 0) * 50 > evidence.experiment.steps:
             remedy = f"a shorter agent.target_period, since values spread by one cell for each; or {remedy}"
         elif getattr(evidence.experiment.agent, "learning_rate", 0) > 5e-3:
@@ -61,8 +61,7 @@ def _runaway_values(evidence: Evidence) -> Iterator[Finding]:
     if not env.closer_bonus and evidence.is_common(runaway):
         typical = np.median(highest[runaway])
         why = f"In {evidence.count(runaway)} late values reach {typical:.3g}, more than the maze can pay."
-        remedy = "a longer agent.target_period, a lower agent.learning_rate, or agent.double"
-        yield Finding("unstable", "Values chase themselves upward", why, remedy)
+        yield Finding("unstable", "Values chase themselves upward", why, evidence.steadier_settings)
 
 
 def _horizon(experiment: Experiment, shortest: float) -> Iterator[Finding]:
@@ -119,5 +118,5 @@ def _replay_of_failures(evidence: Evidence, reached: np.ndarray) -> Iterator[Fin
             f"In {evidence.count(starved)} about {np.median(held[starved]):.3%} of the replay is rewarding; "
             f"a random policy would give {evidence.random.rewarding:.3%}."
         )
-        remedy = "env.starts curriculum, replay prioritized, or a smaller replay.capacity"
+        remedy = "env.starts random; a smaller or prioritized replay does not help"
         yield Finding("replay-of-failures", "The replay holds almost only failures", why, remedy)
