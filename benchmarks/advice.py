@@ -294,8 +294,8 @@ CLAIMS: dict[str, list[Prediction]] = {
 }
 PICTURES = [  # a title, a group, and the arms to draw
     ("1. The discount, on the 5×5 maze", "maze", "recipe", "γ 0.99"),
-    ("4. Rare successes, in the winding maze", "winding-maze", "unshaped", "replay of 5,000", "replay of 1,000"),
-    ("6. Shaping, in the winding maze", "winding-maze", *SHAPINGS),
+    ("2. The target period, on Acrobot", "acrobot"),
+    ("4. Remedies, in the winding maze", "winding-maze", "unshaped", "replay of 5,000", "curriculum", "random starts"),
     ("10. Replay, on Pendulum", "replay"),
     ("12. Normalization, on Pendulum", "pendulum", "DDPG", "BatchNorm", "LayerNorm"),
     ("14. Critics, on speaker and listener", "speaker-listener"),

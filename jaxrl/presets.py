@@ -1,5 +1,6 @@
 """Ready experiments, tuned to learn their tasks."""
 
+import functools
 import os
 import sys
 from collections.abc import Callable, Mapping
@@ -16,6 +17,7 @@ from jaxrl.replay import Replay
 
 PRESETS: dict[str, Callable[[], Experiment]] = {}
 
+_dqn = functools.partial(DQN, target_period=200)  # the period that these presets were tuned with
 _SHOWN_FOR_A_MAP = ["env.observation", "env.starts", "env.max_steps", "agent.gamma", "agent.hidden", "steps"]
 _CHOICE_OF_LEARNER = {
     f"agent.{name}" for name in ("hidden", "network", "optimizer", "learning_rate", "normalize_observations")
@@ -79,13 +81,13 @@ def _register(make: Callable[[], Experiment]) -> Callable[[], Experiment]:
 @_register
 def _maze() -> Experiment:
     """DQN on the empty 5×5 maze by the classic recipe, or with --maze FILE, fitted to your own map."""
-    return Experiment(GridWorld(), DQN(gamma=0.9), 40_000, Replay(20_000), 32, warmup_steps=32, eval_episodes=1)
+    return Experiment(GridWorld(), _dqn(gamma=0.9), 40_000, Replay(20_000), 32, warmup_steps=32, eval_episodes=1)
 
 
 @_register
 def _random_maze() -> Experiment:
     """Double DQN on 5×5 maps, scored on maps that it never saw."""
-    agent = DQN(gamma=0.9, final_rate_share=0.1, double=True, epsilon_decay_steps=40_000)
+    agent = _dqn(gamma=0.9, final_rate_share=0.1, double=True, epsilon_decay_steps=40_000)
     return Experiment(RandomMaze(max_steps=50), agent, 200_000, train_every=2, eval_episodes=100, final_episodes=1_000)
 
 
@@ -93,7 +95,7 @@ def _random_maze() -> Experiment:
 def _random_maze_8() -> Experiment:
     """The same on 8×8 maps, with a curriculum and a penalty for walking into walls."""
     env = RandomMaze(size=8, view_radius=4, max_steps=40, starts="curriculum", curriculum_share=0.1, wall_penalty=0.1)
-    agent = DQN(gamma=0.93, hidden=(128, 64), learning_rate=3e-4, final_rate_share=0.02, double=True)
+    agent = _dqn(gamma=0.93, hidden=(128, 64), learning_rate=3e-4, final_rate_share=0.02, double=True)
     agent = agent.replace(epsilon_decay_steps=100_000, epsilon_end=0.3)
     return _random_maze().replace(env=env, agent=agent, steps=500_000, replay=Replay(500_000, n_step=3), num_envs=4)
 
@@ -120,7 +122,7 @@ def _pendulum_sac() -> Experiment:
 @_register
 def _cartpole() -> Experiment:
     """Double DQN balances gymnax's CartPole-v1."""
-    agent = DQN(gamma=0.997, learning_rate=2e-3, double=True, epsilon_decay_steps=8_000, epsilon_end=0.2)
+    agent = _dqn(gamma=0.997, learning_rate=2e-3, double=True, epsilon_decay_steps=8_000, epsilon_end=0.2)
     env, replay = Gymnax("CartPole-v1"), Replay(n_step=10)
     return Experiment(env, agent, 50_000, replay, train_every=2, final_episodes=100, solved_return=475)
 
@@ -128,7 +130,7 @@ def _cartpole() -> Experiment:
 @_register
 def _acrobot() -> Experiment:
     """Double DQN swings up gymnax's Acrobot-v1."""
-    agent = DQN(learning_rate=3e-3, final_rate_share=0.02, double=True, normalize_observations=True)
+    agent = _dqn(learning_rate=3e-3, final_rate_share=0.02, double=True, normalize_observations=True)
     agent = agent.replace(epsilon_decay_steps=10_000, epsilon_end=0.02)
     return Experiment(Gymnax("Acrobot-v1"), agent, 100_000, final_episodes=200, solved_return=-100)
 
@@ -137,7 +139,7 @@ def _acrobot() -> Experiment:
 def _mountain_car() -> Experiment:
     """Double DQN climbs gymnax's MountainCar-v0."""
     # Random moves never reach the goal. Slow targets keep unvisited states looking good for long enough to find it.
-    agent = DQN(gamma=0.995, learning_rate=2e-3, final_rate_share=0.02, tau=0.2, double=True)
+    agent = _dqn(gamma=0.995, learning_rate=2e-3, final_rate_share=0.02, tau=0.2, double=True)
     agent = agent.replace(epsilon_decay_steps=2_000, normalize_observations=True)
     env, replay = Gymnax("MountainCar-v0"), Replay(n_step=3)
     return Experiment(env, agent, 120_000, replay, final_episodes=200, solved_return=-110)
@@ -155,7 +157,7 @@ def _mountain_car_continuous() -> Experiment:
 @_register
 def _breakout() -> Experiment:
     """Double DQN with a small convolution plays MinAtar's Breakout."""
-    agent = DQN(hidden=(64,), learning_rate=5e-4, final_rate_share=0.1, double=True, epsilon_decay_steps=100_000)
+    agent = _dqn(hidden=(64,), learning_rate=5e-4, final_rate_share=0.1, double=True, epsilon_decay_steps=100_000)
     env, replay = Gymnax("Breakout-MinAtar"), Replay(n_step=3)
     return Experiment(env, agent, 400_000, replay, batch_size=32, num_envs=4, train_every=4, final_episodes=100)
 

@@ -20,7 +20,7 @@ class DQN(EpsilonGreedy, NeuralAgent):
     """A Q-network that regresses on the values of a delayed copy of itself."""
 
     learning_rate: float = setting(1e-3, "the optimizer's rate", at_least=0)
-    target_period: int = setting(200, "updates between moves of the target network", at_least=1, at_most=MAX_COUNT)
+    target_period: int = setting(50, "updates between moves of the target network", at_least=1, at_most=MAX_COUNT)
     tau: float = setting(1.0, "how far the target network moves each time; 1 is a hard copy", above=0, at_most=1)
     double: bool = setting(False, "choose the next action with the online network")
     dueling: bool = setting(False, "learn Q as V + A − mean A")
