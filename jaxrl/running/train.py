@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from jaxrl.core.coercion import coerce_count
+from jaxrl.core.component import Component
 from jaxrl.descriptions import describe, differences, fingerprint, rebuild
 from jaxrl.errors import JaxrlError
 from jaxrl.running import hardware, plan
@@ -110,6 +111,8 @@ def load(folder: PathLike, experiment: Experiments | None = None, *, using: Sequ
     if experiment is not None:
         manifest.arms = [_with_original(arm, experiment) for arm in manifest.arms]
     elif using:
+        if others := [kind for kind in using if not (isinstance(kind, type) and issubclass(kind, Component))]:
+            raise JaxrlError(f"using takes classes of environments, agents or replays, not {others[0]!r}")
         manifest.arms = [dataclasses.replace(arm, original=rebuild(arm.description, using)) for arm in manifest.arms]
     return _collect_all(manifest, source.read_records())
 

@@ -92,6 +92,8 @@ def test_a_run_of_ones_own_agent_opens_only_when_its_class_is_named(say, capsys)
     with pytest.raises(SystemExit):
         say("play", "own")
     assert "--using MODULE:CLASS" in capsys.readouterr().err
+    with pytest.raises(jaxrl.JaxrlError, match="using takes classes"):
+        jaxrl.load("own", using=[MAZE.agent])
     assert "return of 0.93" in say("play", "own", "--using", own)
     assert "2 of 2 runs learned the task" in say("diagnose", "own", "--using", own)
 
