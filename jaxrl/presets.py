@@ -116,7 +116,7 @@ def _pendulum_td3() -> Experiment:
 @_register
 def _pendulum_sac() -> Experiment:
     """SAC on the same task."""
-    return _pendulum().replace(agent=SAC(actor_learning_rate=3e-3, tau=0.02, final_rate_share=0.05))
+    return _pendulum().replace(agent=SAC(critic_learning_rate=6e-3, final_rate_share=0.05))
 
 
 @_register
