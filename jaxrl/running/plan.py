@@ -17,7 +17,7 @@ from jaxrl.running.request import Arm
 
 RunId: TypeAlias = tuple[int, int]  # an arm's number and a seed
 
-_CACHE_BYTES = 2**22  # that a tile's step may touch before it slows down
+_CACHE_BYTES = 2**23  # that a tile's step may touch before it slows down
 _TILE_BYTES = 2**28  # past this, a wider tile's replays are not worth its small gain
 _WIDEST_CPU_TILE = 16
 _FLOPS_IN_A_CALL = 1e6  # the time that launching an update's kernels takes, as arithmetic
