@@ -25,8 +25,13 @@ _XLA_OPTIONS: dict[str, dict[str, Any]] = {
         "xla_cpu_prefer_vector_width": 512,
         "xla_cpu_copy_insertion_use_region_analysis": True,  # a branch that changes nothing then copies nothing
         "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # reused buffers stay in the cache
-        # Keep our barriers until after fusion, and keep each kernel on its worker's core.
-        "xla_disable_hlo_passes": "cse_barrier_expander,cpu-parallel-task-assigner",
+        "xla_disable_hlo_passes": ",".join(
+            [
+                "cse_barrier_expander",  # our barriers must outlast fusion
+                "small-while-loop-hoisting",  # it makes a tiny loop one kernel, which cannot hold a barrier
+                "cpu-parallel-task-assigner",  # each kernel stays on its worker's core
+            ]
+        ),
     },
     "gpu": {"xla_gpu_deterministic_ops": True},
 }

@@ -2,6 +2,7 @@ import chex
 import jax
 import numpy as np
 import pytest
+from probes import OneState
 from quick import MAZE, bits, train
 
 import jaxrl
@@ -92,6 +93,16 @@ def test_the_steps_really_taken_are_reported_and_unfinished_episodes_are_missing
     results = jaxrl.train(experiment)
     assert results.steps.tolist() == [[504, 1008]]
     assert np.isnan(results.metrics["train_return"][0]).tolist() == [True, False]
+
+
+def test_a_loop_small_enough_to_become_one_kernel_compiles():
+    class Coin(OneState):
+        def step(self, key, world, action):
+            world, outcome = super().step(key, world, action)
+            return world, outcome._replace(reward=(jax.random.key_data(key)[1] % 2).astype(np.float32))
+
+    experiment = jaxrl.Experiment(Coin(), jaxrl.TabularQ(), 2_000, batch_size=1, evaluations=1, eval_episodes=1)
+    assert jaxrl.train(experiment).metrics["rewarding"][0, 0] == pytest.approx(0.5, abs=0.05)
 
 
 def test_a_frame_has_a_row_for_each_run_and_evaluation(results):
