@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxrl.core import spaces
+from jaxrl.core import randomness, spaces
 from jaxrl.core.products import affine
 from jaxrl.core.spaces import Box, Discrete
 from jaxrl.core.types import PyTree
@@ -149,7 +149,7 @@ relu.defjvps(lambda tangent, y, x: jnp.where(y > 0, tangent, 0))
 
 
 def _uniform(key: Array, shape: tuple[int, ...], bound: float) -> Array:
-    return jax.random.uniform(key, shape, jnp.float32, -bound, bound)
+    return randomness.uniform(key, shape, -bound, bound)
 
 
 def _is_training(module: nn.Module) -> bool:

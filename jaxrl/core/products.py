@@ -5,7 +5,7 @@ into one vectorized loop. The barriers stop XLA from computing a value again ins
 """
 
 import functools
-import operator
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -71,14 +71,19 @@ def _contract_rows(a: Array, b: Array) -> Array:
 
 @jax.jit
 def _sum_of_outer_products(a: Array, b: Array) -> Array:
-    return _total([a[row][:, None] * b[row][None] for row in range(len(a))])
+    return _total(list(map(jax.lax.mul, _rows(a[:, :, None]), _rows(b[:, None]))))
 
 
 @jax.jit
 def _sum_of_rows(a: Array) -> Array:
-    return _total([a[row] for row in range(len(a))])
+    return _total(_rows(a))
 
 
-def _total(terms: list[Array]) -> Array:
+def _rows(a: Array) -> Sequence[Array]:
+    return jax.lax.split(a, [1] * len(a))  # one operation to trace, where indexing has several for each row
+
+
+def _total(terms: Sequence[Array]) -> Array:
+    add_up = functools.partial(functools.reduce, jax.lax.add)
     chains = _CHAINS if len(terms) > _THIN else 1
-    return functools.reduce(operator.add, (functools.reduce(operator.add, terms[i::chains]) for i in range(chains)))
+    return add_up([add_up(terms[first::chains]) for first in range(chains)])[0]

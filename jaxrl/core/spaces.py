@@ -11,6 +11,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike, DTypeLike
 
+from jaxrl.core import randomness
 from jaxrl.errors import JaxrlError
 
 Space: TypeAlias = Any
@@ -67,7 +68,7 @@ class Box:
         return f"Box({self.low.min():g}, {self.high.max():g}, {self.shape}, {self.dtype})"
 
     def sample(self, key: Array, batch_shape: tuple[int, ...] = ()) -> Array:
-        unit = jax.random.uniform(key, batch_shape + self.shape, jnp.float32, -1.0, 1.0)
+        unit = randomness.uniform(key, batch_shape + self.shape, -1.0, 1.0)
         return self.from_unit(unit).astype(self.dtype)
 
     def from_unit(self, unit: Array) -> Array:
@@ -145,7 +146,7 @@ def zeros(space: Space, batch_shape: tuple[int, ...] = ()) -> Any:
 
 def sample(key: Array, space: Space, batch_shape: tuple[int, ...] = ()) -> Any:
     """A uniformly random value."""
-    keys = iter(jax.random.split(key, len(simple_spaces(space))))
+    keys = iter(randomness.split(key, len(simple_spaces(space))))
     return map_space(lambda part: part.sample(next(keys), batch_shape), space)
 
 

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxrl.core import randomness
 from jaxrl.core.component import setting
 from jaxrl.core.spaces import Box, Discrete, Space
 from jaxrl.core.types import HybridAction, Outcome
@@ -42,7 +42,7 @@ class Moving(Environment):
         return HybridAction(Discrete(3), Box([0, -1], [1, 1]))
 
     def reset(self, key: Array) -> tuple[MovingWorld, Array]:
-        draws = jax.random.uniform(key, (5,), jnp.float32, -1, 1)
+        draws = randomness.uniform(key, (5,), -1.0, 1.0)
         target = draws[2:4] * (1 - self.target_radius)
         world = MovingWorld(draws[:2], jnp.zeros((), jnp.float32), draws[4] * jnp.pi, target, jnp.zeros((), jnp.int32))
         return world, self.observe(world)

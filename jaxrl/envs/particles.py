@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxrl.core import randomness
 from jaxrl.core.component import setting
 from jaxrl.core.spaces import Box, Discrete, Space
 from jaxrl.core.types import Outcome, PyTree
@@ -110,7 +111,7 @@ class SpeakerListener(Particles):
         return self._options(3), self._options(len(_THRUSTS))
 
     def reset(self, key: Array) -> tuple[ParticleWorld, PyTree]:
-        places, choice = jax.random.split(key)
+        places, choice = randomness.split(key)
         goal = jax.random.randint(choice, (), 0, 3, jnp.int32)
         world = _scatter(places, 1, 3)._replace(goal=goal, message=jnp.zeros(3, jnp.float32))
         return world, self.observe(world)
@@ -129,7 +130,7 @@ class SpeakerListener(Particles):
 
 
 def _scatter(key: Array, agents: int, landmarks: int) -> ParticleWorld:
-    places = jax.random.uniform(key, (agents + landmarks, 2), jnp.float32, -1, 1)
+    places = randomness.uniform(key, (agents + landmarks, 2), -1.0, 1.0)
     return ParticleWorld(
         places[:agents], jnp.zeros((agents, 2), jnp.float32), places[agents:], jnp.zeros((), jnp.int32)
     )

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxrl.core import randomness
 from jaxrl.core.component import setting
 from jaxrl.core.spaces import Box
 from jaxrl.core.types import Outcome
@@ -42,7 +42,7 @@ class Pendulum(Environment):
         return -200.0 if self == Pendulum() else None
 
     def reset(self, key: Array) -> tuple[PendulumWorld, Array]:
-        angle, velocity = jax.random.uniform(key, (2,), jnp.float32, -1.0, 1.0)
+        angle, velocity = randomness.uniform(key, (2,), -1.0, 1.0)
         world = PendulumWorld(angle * jnp.pi, velocity, jnp.zeros((), jnp.int32))
         return world, self.observe(world)
 

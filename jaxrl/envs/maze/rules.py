@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxrl.core import randomness
 from jaxrl.core.component import setting
 from jaxrl.core.spaces import Box, Discrete, Space
 from jaxrl.core.types import Outcome, PyTree
@@ -92,7 +93,7 @@ class Maze(Environment):
         return world, self.observe(world)
 
     def training_reset(self, key: Array, progress: ArrayLike) -> tuple[MazeWorld, PyTree]:
-        map_key, start_key = jax.random.split(key)
+        map_key, start_key = randomness.split(key)
         world = self.world_at(self.start_cell, self.new_map(map_key, training=True))
         if self.starts != "fixed":
             steps = self.distances_of(world).ravel()
