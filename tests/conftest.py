@@ -1,9 +1,11 @@
+import functools
 import importlib
 
 import jax
 import pytest
 from hypothesis import HealthCheck, settings
 
+from jaxrl.running import programs
 from jaxrl.running.request import Arm, arms_of
 
 # A GPU rounds the inputs of a product by default, which the references would not forgive.
@@ -14,9 +16,28 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+_jitted_quickly = functools.cache(programs._jitted.__wrapped__)  # apart from the programs that other tests share
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Keep the command's compiled programs out of the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
 
 @pytest.fixture
-def short_runs(monkeypatch, tmp_path):
+def quick_compiles(monkeypatch):
+    """Skip LLVM's optimizer, which takes far longer than a run of a few steps."""
+    monkeypatch.setitem(programs._XLA_OPTIONS["cpu"], "xla_backend_optimization_level", 0)
+    if jax.__version_info__ < (0, 11):  # the older emitters are three times as quick
+        monkeypatch.setitem(programs._XLA_OPTIONS["cpu"], "xla_cpu_use_fusion_emitters", False)
+    monkeypatch.setattr(programs, "_jitted", _jitted_quickly)
+
+
+@pytest.fixture
+def short_runs(monkeypatch, tmp_path, quick_compiles):
     """Work in an empty folder, and cut every run that is trained to a few steps."""
     training = importlib.import_module("jaxrl.running.train")
     short = {"steps": 160, "warmup_steps": 32, "batch_size": 8, "evaluations": 2, "eval_episodes": 2}

@@ -15,6 +15,7 @@ def advice():
     return runpy.run_path(str(SCRIPT))
 
 
+@pytest.mark.usefixtures("quick_compiles")
 @pytest.mark.parametrize("claims", [[1, 2, 3, 5], [4, 6], [7, 8], [9, 10, 11, 12, 13], [14]], ids=str)
 def test_the_quick_study_gives_each_claim_a_verdict_and_resumes(claims, advice, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["advice.py", *map(str, claims), "--quick", "--out", str(tmp_path)])

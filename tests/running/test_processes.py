@@ -20,11 +20,6 @@ def command(out, *flags):
     return [sys.executable, "-m", "jaxrl", "train", *MAZE_FLAGS, "--out", str(out), *flags]
 
 
-@pytest.fixture(scope="module")
-def environment(tmp_path_factory):
-    return os.environ | {"XDG_CACHE_HOME": str(tmp_path_factory.mktemp("cache"))}
-
-
 def wait_for_a_new_tile(process, out):
     before = len(list(out.glob("tiles/*.npz")))
     while len(list(out.glob("tiles/*.npz"))) == before:
@@ -32,9 +27,9 @@ def wait_for_a_new_tile(process, out):
         time.sleep(0.005)
 
 
-def test_signals_lose_nothing_and_leave_no_lock(tmp_path, environment):
+def test_signals_lose_nothing_and_leave_no_lock(tmp_path):
     for number, status in [(signal.SIGTERM, 143), (signal.SIGKILL, -9)]:
-        with subprocess.Popen(command(tmp_path, "--seeds", "400"), env=environment, stderr=subprocess.PIPE) as process:
+        with subprocess.Popen(command(tmp_path, "--seeds", "400"), stderr=subprocess.PIPE) as process:
             wait_for_a_new_tile(process, tmp_path)
             process.send_signal(number)
             assert process.wait() == status
@@ -43,17 +38,15 @@ def test_signals_lose_nothing_and_leave_no_lock(tmp_path, environment):
     assert bits(train(MAZE, 40, out=tmp_path)) == bits(train(MAZE, 40))
 
 
-def test_four_devices_give_the_bits_of_one(tmp_path, environment):
-    subprocess.run(command(tmp_path, "--seeds", "8"), env=environment | {"JAX_NUM_CPU_DEVICES": "4"}, check=True)
+def test_four_devices_give_the_bits_of_one(tmp_path):
+    subprocess.run(command(tmp_path, "--seeds", "8"), env=os.environ | {"JAX_NUM_CPU_DEVICES": "4"}, check=True)
     assert bits(jaxrl.load(tmp_path)) == bits(train(MAZE, 8))
 
 
 @pytest.mark.skipif(not shutil.which("mpirun"), reason="needs Open MPI")
-def test_two_processes_under_mpirun_give_the_bits_of_one(tmp_path, environment):
+def test_two_processes_under_mpirun_give_the_bits_of_one(tmp_path):
     as_root = ["--allow-run-as-root"] * (os.geteuid() == 0)
     launcher = ["mpirun", *as_root, "--oversubscribe", "--mca", "oob_tcp_if_include", "lo", "-n", "2"]
-    done = subprocess.run(
-        [*launcher, *command(tmp_path, "--seeds", "8")], env=environment, capture_output=True, text=True
-    )
+    done = subprocess.run([*launcher, *command(tmp_path, "--seeds", "8")], capture_output=True, text=True)
     assert "Shard 0/2" in done.stdout and "Shard 1/2" in done.stdout, done.stderr
     assert bits(jaxrl.load(tmp_path)) == bits(train(MAZE, 8))
