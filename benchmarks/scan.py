@@ -88,7 +88,7 @@ def measure(experiment: jaxrl.Experiment, seeds: int, peak: float, seconds: floa
     for_a_step = operations_in_an_update(experiment) * experiment.updates_per_train / experiment.train_every
     guess = seconds * min(seeds, 2) / 2 / (3 * for_a_step / peak + 1e-6) / seeds
     fills_replay = experiment.steps == 1_000_000 and experiment.train_every == 16
-    steps = experiment.steps if fills_replay else max(int(guess), 20 * experiment.train_every)
+    steps = experiment.steps if fills_replay else max(int(guess), 200 * experiment.train_every)
     experiment = experiment.override(BARE | {"steps": steps})
     compiling = jaxrl.train(experiment, seeds, progress=False).timing.compiling
     began = time.perf_counter()
