@@ -1,4 +1,4 @@
-"""HybridDDPG chooses to accelerate, turn or brake, and by how much. About half a minute on two cores."""
+"""HybridDDPG chooses to accelerate, turn or brake, and by how much. Up to a minute on two cores."""
 
 import jax
 

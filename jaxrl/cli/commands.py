@@ -47,13 +47,13 @@ def _train(args: Namespace) -> None:
         print(forecast(config.experiment, seeds, **options))
         return
     results = jaxrl.train(config.experiment, seeds, **options, init=args.init, shard=args.shard, progress=args.progress)
-    if (share := hardware.find_shard(args.shard)).total > 1:
-        print(f"Shard {share.rank}/{share.total} is done.")
-    print(results.summary())
     pictures = ["curves.png"] * (len(results) > 0)
     if not sweep and not results.missing and results.grades and "visits" in results.tallies:
         jaxrl.plot_maze(results, out / "maze.png")
         pictures.append("maze.png")
+    if (share := hardware.find_shard(args.shard)).total > 1:
+        print(f"Shard {share.rank}/{share.total} is done.")
+    print(results.summary())
     print(f"Saved in {out}" + f", with {' and '.join(pictures)}" * bool(pictures))
 
 

@@ -1,6 +1,7 @@
 """The command line's grammar. It imports nothing heavy, so that help is instant."""
 
 import argparse
+import os
 import sys
 from pathlib import Path
 from typing import NoReturn
@@ -26,6 +27,10 @@ def main(argv: list[str] | None = None) -> None:
         from jaxrl.cli import commands
 
         commands.run(args)
+        sys.stdout.flush()
+    except BrokenPipeError:  # a reader such as `head` has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
+        sys.exit(141)
     except JaxrlError as error:
         print(f"jaxrl: error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -38,6 +38,14 @@ def test_signals_lose_nothing_and_leave_no_lock(tmp_path):
     assert bits(train(MAZE, 40, out=tmp_path)) == bits(train(MAZE, 40))
 
 
+def test_a_reader_that_leaves_early_costs_no_file_and_no_traceback(tmp_path):
+    train(MAZE, 2, out=tmp_path)
+    with subprocess.Popen(command(tmp_path, "--seeds", "2"), stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)
+    assert (tmp_path / "maze.png").exists()
+
+
 def test_four_devices_give_the_bits_of_one(tmp_path):
     subprocess.run(command(tmp_path, "--seeds", "8"), env=os.environ | {"JAX_NUM_CPU_DEVICES": "4"}, check=True)
     assert bits(jaxrl.load(tmp_path)) == bits(train(MAZE, 8))
