@@ -41,7 +41,7 @@ CASES = [
     (
         "epsilon-schedule",
         "maze",
-        {"env.size": 10, "steps": 6_000, "agent.epsilon_decay_steps": 100, "agent.epsilon_end": 0},
+        {"env.size": 10, "steps": 3_000, "agent.gamma": 0.95, "agent.epsilon_decay_steps": 100, "agent.epsilon_end": 0},
     ),
     ("epsilon-schedule", "maze", {"env.size": 10, "steps": 2_000, "agent.epsilon_decay_steps": 20_000}),
     ("replay-of-failures", "maze", SHORT | LARGE | {"agent.epsilon_end": 0.95}),
