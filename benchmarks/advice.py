@@ -312,7 +312,7 @@ class Study:
         arms = {name: arms[name] for name in names or arms}
         if self.quick:
             tiny = {"steps": 256, "warmup_steps": 32, "batch_size": 8, "agent.hidden": (16,), "evaluations": 4}
-            seeds, arms = 2, {name: arm.override(tiny | {"final_episodes": None}) for name, arm in arms.items()}
+            seeds, arms = 8, {name: arm.override(tiny | {"final_episodes": None}) for name, arm in arms.items()}
         return jaxrl.train(arms, seeds, out=self.folder / group)
 
     def effect(self, prediction: Prediction) -> tuple[float, float, float]:
@@ -331,7 +331,7 @@ class Study:
         overall = next(word for word in ("does not hold", "cannot tell", "holds") if word in counted)
         yield f"{number}. {claim}: {overall}"
         for each, (value, low, high), verdict in zip(predictions, effects, verdicts, strict=True):
-            arms = each.arm + f" − {each.baseline}" * (each.baseline is not None)
+            arms = each.arm if each.baseline is None else f"{each.arm} − {each.baseline}"
             bound = f"above {each.above:.3g}" if each.above > -math.inf else f"below {each.below:.3g}"
             yield (
                 f"   {'aside: ' * each.aside}{each.group}, {each.score.__doc__}, {arms}: "
@@ -357,7 +357,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("claims", nargs="*", type=int, help=f"numbers from 1 to {len(CLAIMS)}; by default all")
     parser.add_argument("--out", type=Path, help="by default runs/advice, or runs/advice-quick")
-    parser.add_argument("--quick", action="store_true", help="two seeds and a few steps, only to check the script")
+    parser.add_argument("--quick", action="store_true", help="eight seeds and a few steps, only to check the script")
     args = parser.parse_args()
     if not all(1 <= number <= len(CLAIMS) for number in args.claims):
         parser.error(f"claims are numbered from 1 to {len(CLAIMS)}")

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 import jaxrl
-from jaxrl.running import workers
+from jaxrl.runner import workers
 
 MAZE = jaxrl.preset("maze", {"steps": 10_000})
 BARE = MAZE.replace(evaluations=1)

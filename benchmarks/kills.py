@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 import jaxrl
-from jaxrl.running import workers
+from jaxrl.runner import workers
 
 SMALL = {"agent.hidden": (16,), "batch_size": 16, "final_episodes": 10, "evaluations": 200, "eval_episodes": 2}
 CASES = {
@@ -48,7 +48,9 @@ def saved_work(out: Path) -> dict[str, int]:
 def contents(out: Path) -> list[bytes]:
     runs = jaxrl.load(out).runs
     weights = [array for run in runs for which in ("last", "best") for array in run.weights(which).values()]
-    return [np.asarray(each).tobytes() for each in [*(run.record.table[run.row] for run in runs), *weights]]
+    return [
+        np.asarray(each).tobytes() for each in [*(run.record.columns.to_table()[run.row] for run in runs), *weights]
+    ]
 
 
 def main() -> None:

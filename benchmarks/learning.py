@@ -11,8 +11,8 @@ import numpy as np
 import references
 
 import jaxrl
-from jaxrl.presets import PRESETS
-from jaxrl.reporting.statistics import iqm
+from jaxrl.config.presets import PRESETS
+from jaxrl.stats.estimates import iqm
 
 SEEDS = {"maze": 1024, "pendulum": 64, "breakout": 2}
 SEEDS |= dict.fromkeys(["random-maze", "random-maze-8", "spread", "speaker-listener", "moving"], 8)

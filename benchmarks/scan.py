@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 
 import jaxrl
-from jaxrl.presets import PRESETS
+from jaxrl.config.presets import PRESETS
 
 SEEDS = 16
 BARE = {"warmup_steps": 0, "evaluations": 1, "eval_episodes": 1, "final_episodes": None}

@@ -17,8 +17,8 @@ from contenders.workloads import WORKLOADS
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from jaxrl.reporting.summary import format_table
-from jaxrl.running import hardware
+from jaxrl.results.text import format_table
+from jaxrl.runner import hardware
 
 HERE = Path(__file__).parent
 SCRIPTS = {"jaxrl": "run_jaxrl.py", "vmap": "run_jaxrl.py", "rejax": "run_rejax.py", "sb3": "run_sb3.py"}
@@ -113,7 +113,8 @@ def main() -> None:
     for name in args.workloads:
         workload = WORKLOADS[name]
         cases = [(contender, seeds) for seeds in args.seeds for contender in pythons if contender != "sb3"]
-        cases += [("sb3", hardware.cores())] * ("sb3" in pythons)
+        if "sb3" in pythons:
+            cases.append(("sb3", hardware.cores()))
         # rejax has no DDPG with one critic.
         found = tables[name] = {case: [] for case in cases if (case[0], workload.agent) != ("rejax", "DDPG")}
         for _ in range(args.rounds):

@@ -8,19 +8,19 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import jaxrl
+from jaxrl.config.descriptions import brief, describe
 from jaxrl.core.component import Component, setting_fields
-from jaxrl.descriptions import brief, describe
 
 PAGE = Path(__file__).with_name("reference.md")
 SECTIONS = {  # by the part of the package that a name comes from
-    "Experiments": ("experiment", "presets", "config"),
-    "Training": ("running", "search"),
-    "Analysis": ("analysis", "reporting"),
+    "Experiments": ("training.experiment", "config"),
+    "Training": ("runner", "results", "search"),
+    "Analysis": ("analysis", "stats"),
     "Agents": ("agents",),
     "Environments": ("envs",),
     "Replay": ("replay",),
-    "The pure loop": ("loop",),
-    "Spaces, records and errors": ("core", "errors"),
+    "The pure loop": ("training.loop", "kernels"),
+    "Spaces, records, losses and errors": ("core",),
 }
 
 
@@ -88,7 +88,7 @@ def page() -> str:
     names, shown = public_names(), {}
     for title, homes in SECTIONS.items():
         blocks.append(f"## {title}")
-        chosen = [name for name, value in names.items() if value.__module__.split(".")[1] in homes]
+        chosen = [name for name, value in names.items() if value.__module__.removeprefix("jaxrl.").startswith(homes)]
         depth = {name: len(getattr(names[name], "__mro__", range(99))) for name in chosen}  # base classes first
         for name in sorted(chosen, key=lambda name: (depth[name], name)):
             blocks += entry(name, names[name], shown)

@@ -19,11 +19,15 @@ from .analysis.diagnosis import diagnose as diagnose
 from .analysis.exports import export_csv as export_csv
 from .analysis.exports import export_policy as export_policy
 from .analysis.exports import export_tensorboard as export_tensorboard
-from .analysis.maze_pictures import plot_maze as plot_maze
+from .analysis.mazes.pictures import plot_maze as plot_maze
+from .analysis.playing import evaluate as evaluate
 from .analysis.report import report as report
-from .analysis.scoring import evaluate as evaluate
-from .config import read_experiment as read_experiment
+from .config.presets import preset as preset
+from .config.sources import read_experiment as read_experiment
 from .core.component import setting as setting
+from .core.errors import JaxrlError as JaxrlError
+from .core.losses import bootstrap_target as bootstrap_target
+from .core.losses import td_loss as td_loss
 from .core.spaces import Box as Box
 from .core.spaces import Discrete as Discrete
 from .core.types import Batch as Batch
@@ -32,16 +36,16 @@ from .core.types import Outcome as Outcome
 from .core.types import Transition as Transition
 from .core.types import UpdateInfo as UpdateInfo
 from .envs import Environment as Environment
-from .errors import JaxrlError as JaxrlError
-from .experiment import Experiment as Experiment
-from .presets import preset as preset
+from .envs.base import Criterion as Criterion
+from .kernels.switch import plain_kernels as plain_kernels
 from .replay import PrioritizedReplay as PrioritizedReplay
 from .replay import Replay as Replay
-from .reporting.statistics import estimate_iqm as estimate_iqm
-from .running.results import Results as Results
-from .running.train import load as load
-from .running.train import train as train
+from .results.loading import load as load
+from .results.results import Results as Results
+from .runner.train import train as train
 from .search.ranges import Range as Range
 from .search.tuning import tune as tune
+from .stats.estimates import estimate_iqm as estimate_iqm
+from .training.experiment import Experiment as Experiment
 
 __version__: str

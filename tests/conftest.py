@@ -1,12 +1,9 @@
-import functools
-import importlib
-
 import jax
 import pytest
 from hypothesis import HealthCheck, settings
 
-from jaxrl.running import programs
-from jaxrl.running.request import Arm, arms_of
+from jaxrl.kernels import xla
+from jaxrl.runner import request
 
 # A GPU rounds the inputs of a product by default, which the references would not forgive.
 jax.config.update("jax_default_matmul_precision", "highest")
@@ -15,8 +12,6 @@ settings.register_profile(
     "quick", derandomize=True, deadline=None, database=None, max_examples=25, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
-
-_jitted_quickly = functools.cache(programs._jitted.__wrapped__)  # apart from the programs that other tests share
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -30,23 +25,23 @@ def own_cache(tmp_path_factory):
 @pytest.fixture
 def quick_compiles(monkeypatch):
     """Skip LLVM's optimizer, which takes far longer than a run of a few steps."""
-    monkeypatch.setitem(programs._XLA_OPTIONS["cpu"], "xla_backend_optimization_level", 0)
+    monkeypatch.setitem(xla.FAST_ON_A_CPU, "xla_backend_optimization_level", 0)
     if jax.__version_info__ < (0, 11):  # the older emitters are three times as quick
-        monkeypatch.setitem(programs._XLA_OPTIONS["cpu"], "xla_cpu_use_fusion_emitters", False)
-    monkeypatch.setattr(programs, "_jitted", _jitted_quickly)
+        monkeypatch.setitem(xla.FAST_ON_A_CPU, "xla_cpu_use_fusion_emitters", False)
 
 
 @pytest.fixture
 def short_runs(monkeypatch, tmp_path, quick_compiles):
     """Work in an empty folder, and cut every run that is trained to a few steps."""
-    training = importlib.import_module("jaxrl.running.train")
+    make = request._make
     short = {"steps": 160, "warmup_steps": 32, "batch_size": 8, "evaluations": 2, "eval_episodes": 2}
     short |= {"final_episodes": None}
 
-    def short_arms(experiments, sweep):
-        return [Arm.of(arm.experiment.override(short), arm.settings) for arm in arms_of(experiments, sweep)]
+    def make_short(*arguments):
+        experiment, settings = make(*arguments)
+        return experiment.override(short), settings
 
-    monkeypatch.setattr(training, "arms_of", short_arms)
+    monkeypatch.setattr(request, "_make", make_short)
     monkeypatch.chdir(tmp_path)
 
 

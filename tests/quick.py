@@ -5,9 +5,10 @@ import functools
 import numpy as np
 
 import jaxrl
-from jaxrl import config
-from jaxrl.running.records import Record, Run, table_of
-from jaxrl.running.request import Arm
+from jaxrl.config import spelling
+from jaxrl.store.arms import Arm, labelled
+from jaxrl.store.identity import code_of
+from jaxrl.store.records import Columns, Record, Run
 
 MAZE = jaxrl.Experiment(
     jaxrl.envs.GridWorld(size=3, max_steps=30),
@@ -19,35 +20,40 @@ MAZE = jaxrl.Experiment(
     evaluations=12,
     eval_episodes=1,
 )
-MAZE_FLAGS = [*config.as_flags(MAZE), "--tile", "2"]
+MAZE_FLAGS = [*spelling.as_flags(MAZE), "--tile", "2"]
 
 train = functools.partial(jaxrl.train, tile=2)
 
 
 def bits(results):
     """Everything that each run recorded, except its arm's number, as bytes."""
-    return [
-        [np.asarray(run.column(name)).tobytes() for name in run.record.table.dtype.names if name != "arm"]
-        + [array.tobytes() for which in ("last", "best") for array in run.weights(which).values()]
-        for run in results.runs
-    ]
+    found = []
+    for run in results.runs:
+        row = run.record.columns.to_table()[run.row]
+        arrays = {name: row[name] for name in row.dtype.names if name != "arm"}
+        arrays |= {f"{which}/{name}": each for which in ("last", "best") for name, each in run.weights(which).items()}
+        found.append({name: np.asarray(array).tobytes() for name, array in arrays.items()})
+    return found
 
 
-def made_up(returns, name=None, seeds=None, experiment=MAZE, grades=None, **curves):
+def made_up(returns, name=None, seeds=None, experiment=MAZE, grades=None, every=100, **curves):
     """Results with the given [run, evaluation] curves, for testing what reads them. A last NaN marks a diverged run."""
     returns = np.asarray(returns, float).reshape(len(returns), -1)
     runs, evaluations = returns.shape
-    columns = {
-        "seed": np.arange(runs) if seeds is None else np.asarray(seeds),
-        "diverged": np.isnan(returns[:, -1]),
-        "steps": np.tile(100 * np.arange(1, evaluations + 1), (runs, 1)),
-        "best_return": returns[:, -1],
-        "tile_width": np.full(runs, 2),
-        "curve/returns": returns,
-    }
-    columns |= {f"curve/{metric}": np.broadcast_to(values, returns.shape) for metric, values in curves.items()}
-    columns |= {f"grade/{name}": np.full(runs, grade) for name, grade in (grades or {}).items()}
-    arm, record = Arm.of(experiment, {"arm": name} if name else {}), Record(table_of(columns), lambda which: {})
+    columns = Columns(
+        arm=np.zeros(runs, int),
+        seed=np.arange(runs) if seeds is None else np.asarray(seeds),
+        tile_width=np.full(runs, 2),
+        diverged=np.isnan(returns[:, -1]),
+        steps=np.tile(every * np.arange(1, evaluations + 1), (runs, 1)),
+        best_return=returns[:, -1],
+        best_step=np.zeros(runs, int),
+        curves={"returns": returns} | {name: np.broadcast_to(each, returns.shape) for name, each in curves.items()},
+        grades={name: np.full(runs, grade) for name, grade in (grades or {}).items()},
+        tallies={},
+    )
+    (arm,) = labelled([Arm.of(experiment, {"arm": name} if name else {}, code_of(experiment))])
+    record = Record(columns, lambda which: {})
     return jaxrl.Results([Run(arm, record, row) for row in range(runs)])
 
 

@@ -15,12 +15,12 @@ from jaxrl.agents.base import AgentState, every, initial_state
 from jaxrl.agents.neural import Loss, NeuralAgent
 from jaxrl.core import networks, randomness, spaces
 from jaxrl.core.component import setting
-from jaxrl.core.losses import bootstrap_target, td_loss
+from jaxrl.core.errors import JaxrlError
+from jaxrl.core.losses import bootstrap_target
 from jaxrl.core.networks import MLP, Network, Normalization
 from jaxrl.core.spaces import ActionKind, Space
-from jaxrl.core.stacks import map_stack
 from jaxrl.core.types import Batch, PyTree, UpdateInfo
-from jaxrl.errors import JaxrlError
+from jaxrl.kernels.stacks import map_stack
 
 
 class ActorCritic(NeuralAgent):
@@ -65,7 +65,10 @@ class ActorCritic(NeuralAgent):
         unit_actions.check_bounds(action_space)
 
     def init(self, key: Array, observation_space: Space, action_space: Space) -> AgentState:
-        state = AgentState(None, None, None, *self.accept_spaces(observation_space, action_space))
+        return self._init_networks(key, *self.accept_spaces(observation_space, action_space))
+
+    def _init_networks(self, key: Array, observation_space: Space, action_space: Space) -> AgentState:
+        state = AgentState(None, None, None, observation_space, action_space)
         obs, unit = spaces.zeros(state.observation_space), jnp.zeros(spaces.size(state.action_space), jnp.float32)
         keys, outputs = randomness.split(key, 1 + self.num_critics), self.actor_outputs(state.action_space)
         params = {
@@ -98,14 +101,22 @@ class ActorCritic(NeuralAgent):
         self, key: Array, state: AgentState, batch: Batch, update_count: ArrayLike
     ) -> tuple[AgentState, UpdateInfo]:
         target_key, actor_key = randomness.split(key)
-        target = bootstrap_target(batch, self.next_value(target_key, state, batch.next_obs), self.gamma)
-        state, info = self._critic_step(state, batch, target, update_count)
+        target = jax.lax.stop_gradient(self.td_target(target_key, state, batch))
+        state, info = self.critic_step(state, batch, target, update_count)
 
         def improve(state: AgentState) -> AgentState:
-            state = self._actor_step(actor_key, state, batch.obs, update_count)
-            return state._replace(target_params=optax.incremental_update(state.params, state.target_params, self.tau))
+            state = self.actor_step(actor_key, state, batch.obs, update_count)
+            return state._replace(target_params=self.move_targets(state.params, state.target_params))
 
         return every(self.policy_delay, update_count, improve, state), info
+
+    def td_target(self, key: Array, state: AgentState, batch: Batch) -> Array:
+        """What the critics regress on: each row's reward, and the discounted `next_value`."""
+        return bootstrap_target(batch, self.next_value(key, state, batch.next_obs), self.gamma)
+
+    def move_targets(self, params: PyTree, target_params: PyTree) -> PyTree:
+        """The target networks' next weights, after each actor step."""
+        return optax.incremental_update(params, target_params, self.tau)
 
     def step_on(
         self, part: str, state: AgentState, loss_of: Loss, rate: ArrayLike, update_count: ArrayLike
@@ -118,20 +129,22 @@ class ActorCritic(NeuralAgent):
         )
         return state._replace(params=params, optimizer_state=optimizers), report
 
-    def _critic_step(
+    def critic_step(
         self, state: AgentState, batch: Batch, target: Array, update_count: ArrayLike
     ) -> tuple[AgentState, UpdateInfo]:
+        """One gradient step on each critic's `value_loss`."""
         unit = unit_actions.encode(state.action_space, batch.action)
 
         def loss_of(critics: PyTree) -> tuple[Array, tuple[PyTree, UpdateInfo]]:
             q, statistics = map_stack(lambda one: networks.train(self._critic(state), one, batch.obs, unit), critics)
-            td_errors = target[None] - q[..., 0]
-            losses = jax.vmap(td_loss, (0, None))(td_errors, batch.weight)
-            return losses.sum(), (statistics, UpdateInfo(td_errors[0], {"loss": losses.mean(), "q": q.mean()}))
+            losses = jax.vmap(lambda each: self.value_loss(each, target, batch))(q[..., 0])
+            return losses.sum(), (statistics, UpdateInfo(target - q[0, ..., 0], {"loss": losses.mean(), "q": q.mean()}))
 
         return self.step_on("critic", state, loss_of, self.critic_learning_rate, update_count)
 
-    def _actor_step(self, key: Array, state: AgentState, obs: PyTree, update_count: ArrayLike) -> AgentState:
+    def actor_step(self, key: Array, state: AgentState, obs: PyTree, update_count: ArrayLike) -> AgentState:
+        """One gradient step on `actor_loss`."""
+
         def loss_of(actor: PyTree) -> tuple[Array, tuple[PyTree, dict[str, Array]]]:
             output, statistics = networks.train(self._actor(state), actor, self.actor_view(obs))
             loss, report = self.actor_loss(key, state, obs, output)

@@ -10,9 +10,9 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxrl.core.component import Component, setting
+from jaxrl.core.errors import JaxrlError
 from jaxrl.core.spaces import ActionKind, Space, action_kind, as_space, batch_shape
 from jaxrl.core.types import Batch, PyTree, UpdateInfo
-from jaxrl.errors import JaxrlError
 
 _AGENTS_FOR = {"discrete": "DQN", "continuous": "DDPG, TD3 or SAC", "hybrid": "HybridDDPG", "multi-agent": "MADDPG"}
 
@@ -29,6 +29,11 @@ class AgentState(NamedTuple):
     optimizer_state: PyTree
     observation_space: Space
     action_space: Space
+
+    @property
+    def targets(self) -> "AgentState":
+        """This state with the target networks in place of the trained ones, for `q_values` and `act`."""
+        return self._replace(params=self.target_params)
 
 
 def initial_state(params: PyTree, optimizer_state: PyTree, observation_space: Space, action_space: Space) -> AgentState:
@@ -91,6 +96,14 @@ class Agent(Component, abc.ABC):
     def for_run_of(self, updates: int) -> Self:
         """This agent with any schedule that was left open stretched over a run. The training loop calls it."""
         return self
+
+    def q_values(self, state: AgentState, obs: PyTree, *args: Any, **kwargs: Any) -> Array:
+        """Optional: the value of each discrete action on the last axis, or for a critic, that of a given action."""
+        raise JaxrlError(f"{type(self).__name__} has no q_values")
+
+    def values_each_action(self, action_space: Space) -> bool:
+        """Whether `q_values(state, obs)` gives a value for each action."""
+        return action_kind(action_space) == "discrete" and type(self).q_values is not Agent.q_values
 
     def value(self, state: AgentState, obs: PyTree) -> Array:
         """The discounted return that the agent expects of its greedy action, or NaN if it has no estimate."""

@@ -46,6 +46,7 @@ class DDPG(ActorCritic):
         return jnp.tanh(output)
 
     def target_unit(self, key: Array, state: AgentState, next_obs: PyTree) -> Array:
+        """The next action that the target is valued at, scaled to [−1, 1]: the target actor's greedy one."""
         return self.greedy_unit(state, state.target_params, next_obs)
 
     def next_value(self, key: Array, state: AgentState, next_obs: PyTree) -> Array:

@@ -1,19 +1,21 @@
 """Deep Q-learning (Mnih et al. 2015), with Double (van Hasselt et al. 2016) and Dueling (Wang et al. 2016)."""
 
+import jax
 import optax
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxrl.agents.base import AgentState, every, initial_state
-from jaxrl.agents.epsilon_greedy import EpsilonGreedy, value_of
+from jaxrl.agents.epsilon_greedy import EpsilonGreedy
 from jaxrl.agents.neural import NeuralAgent
 from jaxrl.core import networks, spaces
 from jaxrl.core.component import MAX_COUNT, setting
+from jaxrl.core.errors import JaxrlError
 from jaxrl.core.losses import bootstrap_target, td_loss
 from jaxrl.core.networks import MLP, Network
 from jaxrl.core.spaces import Discrete, Space
 from jaxrl.core.types import Batch, PyTree, UpdateInfo
-from jaxrl.errors import JaxrlError
+from jaxrl.kernels.elementwise import pick
 
 
 class DQN(EpsilonGreedy, NeuralAgent):
@@ -48,27 +50,37 @@ class DQN(EpsilonGreedy, NeuralAgent):
     def update(
         self, key: Array, state: AgentState, batch: Batch, update_count: ArrayLike
     ) -> tuple[AgentState, UpdateInfo]:
+        target = jax.lax.stop_gradient(self.td_target(key, state, batch))
         network = self._network(state.observation_space, state.action_space)
-        next_q = self.q_values(state._replace(params=state.target_params), batch.next_obs)
-        next_value = value_of(next_q, self.act(state, batch.next_obs)) if self.double else next_q.max(axis=-1)
-        target = bootstrap_target(batch, next_value, self.gamma)
 
         def loss_of(params: PyTree) -> tuple[Array, tuple[PyTree, UpdateInfo]]:
             output, statistics = networks.train(network, params, batch.obs)
-            q = value_of(self._combine(output), batch.action)
-            loss = td_loss(target - q, batch.weight, self.huber)
+            q = pick(self._combine(output), batch.action)
+            loss = self.value_loss(q, target, batch)
             return loss, (statistics, UpdateInfo(target - q, {"loss": loss, "q": q.mean()}))
 
         params, optimizer_state, info = self.descend(
             loss_of, state.params, state.optimizer_state, self.learning_rate, update_count, self.max_gradient_norm
         )
+        state = state._replace(params=params, optimizer_state=optimizer_state)
         target_params = every(
-            self.target_period,
-            update_count,
-            lambda old: optax.incremental_update(params, old, self.tau),
-            state.target_params,
+            self.target_period, update_count, lambda old: self.move_targets(params, old), state.target_params
         )
-        return state._replace(params=params, target_params=target_params, optimizer_state=optimizer_state), info
+        return state._replace(target_params=target_params), info
+
+    def td_target(self, key: Array, state: AgentState, batch: Batch) -> Array:
+        """What each row's value regresses on: its reward, and the target network's value of the best next action."""
+        next_q = self.q_values(state.targets, batch.next_obs)
+        next_value = pick(next_q, self.act(state, batch.next_obs)) if self.double else next_q.max(axis=-1)
+        return bootstrap_target(batch, next_value, self.gamma)
+
+    def value_loss(self, prediction: Array, target: Array, batch: Batch) -> Array:
+        """The squared error of each row's `prediction`, or with `huber` its Huber loss, weighted by `batch.weight`."""
+        return td_loss(target - prediction, batch.weight, self.huber)
+
+    def move_targets(self, params: PyTree, target_params: PyTree) -> PyTree:
+        """The target network's next weights, once in each `target_period`."""
+        return optax.incremental_update(params, target_params, self.tau)
 
     def _outputs(self, action_space: Discrete) -> int:
         return action_space.n + self.dueling

@@ -3,7 +3,6 @@
 import abc
 from typing import ClassVar
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
@@ -47,8 +46,3 @@ class EpsilonGreedy(Agent):
 
     def schedules(self, step: ArrayLike) -> dict[str, Array]:
         return {"epsilon": linear_decay(self.epsilon_start, self.epsilon_end, self.epsilon_decay_steps, step)}
-
-
-def value_of(q_values: Array, action: Array) -> Array:
-    """Each row's value of its action. A masked sum is faster than a gather, and so is its gradient."""
-    return jnp.sum(jnp.where(jax.nn.one_hot(action, q_values.shape[-1], dtype=bool), q_values, 0.0), axis=-1)

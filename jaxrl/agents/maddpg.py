@@ -18,21 +18,17 @@ from jaxrl.agents import unit_actions
 from jaxrl.agents.base import AgentState
 from jaxrl.agents.hybrid_ddpg import HybridDDPG
 from jaxrl.core import randomness, spaces
-from jaxrl.core.component import setting, setting_fields
+from jaxrl.core.component import setting
+from jaxrl.core.errors import JaxrlError
 from jaxrl.core.spaces import ActionKind, Box, Space
 from jaxrl.core.types import Batch, PyTree, UpdateInfo
-from jaxrl.errors import JaxrlError
-
-
-class _Member(HybridDDPG):
-    action_kind: ClassVar[ActionKind | None] = None
-
-    def actor_view(self, obs: Any) -> Any:
-        return obs[0]
 
 
 class MADDPG(HybridDDPG):
-    """An actor and a critic for each agent. Observations and actions are tuples, and rewards have an agent axis."""
+    """An actor and a critic for each agent. Observations and actions are tuples, and rewards have an agent axis.
+
+    The methods that a variant changes, such as `target_unit` and `actor_loss`, are called for one agent at a time.
+    """
 
     action_kind: ClassVar[ActionKind | None] = "multi-agent"
 
@@ -45,17 +41,20 @@ class MADDPG(HybridDDPG):
                 f"with {len(action_space)} agents the observation space must be a tuple of that many spaces"
             )
 
+    def actor_view(self, obs: Any) -> Any:
+        return obs[0]
+
     def init(self, key: Array, observation_space: Space, action_space: Space) -> AgentState:
         state = AgentState(None, None, None, *self.accept_spaces(observation_space, action_space))
         keys = randomness.split(key, len(state.action_space))
         groups = [
-            jax.vmap(self._member.init, (0, None, None))(keys[np.array(group)], *self._spaces(state, group))
+            jax.vmap(self._init_networks, (0, None, None))(keys[np.array(group)], *self._spaces(state, group))
             for group in _groups(state)
         ]
         return _with_groups(state, groups)
 
     def act(self, state: AgentState, obs: PyTree) -> PyTree:
-        return self._each(state, lambda own, obs: self._member.act(own, (obs, None)), obs)
+        return self._each(state, lambda own, obs: HybridDDPG.act(self, own, (obs, None)), obs)
 
     def init_noise(self, state: AgentState, batch_shape: tuple[int, ...] = ()) -> PyTree:
         return tuple(self.noise.init((*batch_shape, spaces.size(space))) for space in state.action_space)
@@ -64,7 +63,7 @@ class MADDPG(HybridDDPG):
         self, key: Array, state: AgentState, obs: PyTree, step: ArrayLike, noise: PyTree = None
     ) -> tuple[PyTree, PyTree]:
         def explore(own: AgentState, key: Array, obs: PyTree, noise: PyTree) -> tuple[PyTree, PyTree]:
-            return self._member.explore(key, own, (obs, None), step, noise)
+            return HybridDDPG.explore(self, key, own, (obs, None), step, noise)
 
         count = len(state.action_space)
         pairs = self._each(state, explore, tuple(randomness.split(key, count)), obs, noise or (None,) * count)
@@ -72,7 +71,7 @@ class MADDPG(HybridDDPG):
 
     def q_values(self, state: AgentState, obs: PyTree, action: PyTree) -> Array:
         """Each agent's value of the joint action, on the last axis."""
-        return jnp.stack(self._each(state, self._member.q_values, self._with_context(state, obs, action), action), -1)
+        return jnp.stack(self._each(state, super().q_values, self._with_context(state, obs, action), action), -1)
 
     def value(self, state: AgentState, obs: PyTree) -> Array:
         return super().value(state, obs).mean(axis=-1)
@@ -80,13 +79,18 @@ class MADDPG(HybridDDPG):
     def update(
         self, key: Array, state: AgentState, batch: Batch, update_count: ArrayLike
     ) -> tuple[AgentState, UpdateInfo]:
-        next_action = self.act(state._replace(params=state.target_params), batch.next_obs)
+        count, rewards = len(state.action_space), jnp.moveaxis(batch.reward, -1, 0)
+        keys, target_keys = randomness.split(key, 2 * count).reshape(2, count)
+
+        def target_action(own: AgentState, key: Array, next_obs: PyTree) -> PyTree:
+            return unit_actions.decode(own.action_space, self.target_unit(key, own, (next_obs, None)))
+
+        next_action = self._each(state, target_action, target_keys, batch.next_obs)
         obs = self._with_context(state, batch.obs, batch.action)
         next_obs = self._with_context(state, batch.next_obs, next_action)
-        keys, rewards = randomness.split(key, len(state.action_space)), jnp.moveaxis(batch.reward, -1, 0)
 
         def update(own: AgentState, key: Array, rows: dict[str, PyTree]) -> tuple[AgentState, UpdateInfo]:
-            return self._member.update(key, own, batch._replace(**rows), update_count)
+            return HybridDDPG.update(self, key, own, batch._replace(**rows), update_count)
 
         _check_length(state, rewards)
         rows = [
@@ -97,10 +101,6 @@ class MADDPG(HybridDDPG):
         infos = jax.tree.map(lambda *each: jnp.stack(each, -1), *_ungroup(state, [info for _, info in updated]))
         metrics = {name: values.mean() for name, values in infos.metrics.items()}
         return _with_groups(state, [own for own, _ in updated]), UpdateInfo(infos.td_error, metrics)
-
-    @property
-    def _member(self) -> _Member:
-        return _Member(**{field.name: getattr(self, field.name) for field in setting_fields(_Member)})
 
     def _spaces(self, state: AgentState, group: list[int]) -> tuple[Space, Space]:
         """The spaces of a group's members, as single agents."""

@@ -10,9 +10,10 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxrl.agents.base import Agent
-from jaxrl.core.component import MAX_COUNT, setting
-from jaxrl.core.losses import linear_decay
-from jaxrl.core.types import PyTree
+from jaxrl.core import networks
+from jaxrl.core.component import MAX_COUNT, setting, unchecked
+from jaxrl.core.losses import linear_decay, td_loss
+from jaxrl.core.types import Batch, PyTree
 
 Optimizer: TypeAlias = Callable[[Any], optax.GradientTransformation]
 """A function from a learning rate, which may be traced, to an optax transform."""
@@ -38,7 +39,11 @@ class NeuralAgent(Agent):
     normalize_observations: bool = setting(False, "standardize observations by their running statistics")
 
     def for_run_of(self, updates: int) -> Self:
-        return self.replace(rate_decay_updates=updates) if self.rate_decay_updates is None else self
+        return unchecked(self, rate_decay_updates=updates) if self.rate_decay_updates is None else self
+
+    def value_loss(self, prediction: Array, target: Array, batch: Batch) -> Array:
+        """The loss of one network's `prediction` for each row: the squared error, weighted by `batch.weight`."""
+        return td_loss(target - prediction, batch.weight)
 
     def descend(
         self,
@@ -51,9 +56,12 @@ class NeuralAgent(Agent):
     ) -> tuple[PyTree, PyTree, Any]:
         """The variables and the optimizer's state after one step, and what the loss reported."""
         gradient, (statistics, report) = jax.grad(loss_of, has_aux=True)(variables)
+        # Running statistics must not count in any norm. A product with 0 leaves the rounding of the rest as it is.
+        fixed = networks.untrained(variables)
+        gradient |= optax.tree.scale(0.0, networks.untrained(gradient))
         if max_norm is not None:
             gradient = optax.tree.scale(max_norm / jnp.maximum(optax.tree.norm(gradient), max_norm), gradient)
         if self.rate_decay_updates is not None:
             rate = rate * linear_decay(1.0, self.final_rate_share, self.rate_decay_updates, update_count)
         change, optimizer_state = self.optimizer(rate).update(gradient, optimizer_state, variables)
-        return optax.apply_updates(variables, change) | statistics, optimizer_state, report
+        return optax.apply_updates(variables, change) | fixed | statistics, optimizer_state, report

@@ -5,12 +5,13 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxrl.agents.base import AgentState
-from jaxrl.agents.epsilon_greedy import EpsilonGreedy, value_of
+from jaxrl.agents.epsilon_greedy import EpsilonGreedy
 from jaxrl.core.component import setting
+from jaxrl.core.errors import JaxrlError
 from jaxrl.core.losses import bootstrap_target, td_loss
 from jaxrl.core.spaces import Discrete, Space
 from jaxrl.core.types import Batch, PyTree, UpdateInfo
-from jaxrl.errors import JaxrlError
+from jaxrl.kernels.elementwise import pick
 
 
 class TabularQ(EpsilonGreedy):
@@ -37,7 +38,7 @@ class TabularQ(EpsilonGreedy):
     def update(
         self, key: Array, state: AgentState, batch: Batch, update_count: ArrayLike
     ) -> tuple[AgentState, UpdateInfo]:
-        q = value_of(self.q_values(state, batch.obs), batch.action)
+        q = pick(self.q_values(state, batch.obs), batch.action)
         td_error = bootstrap_target(batch, self.q_values(state, batch.next_obs).max(axis=-1), self.gamma) - q
         # Rows for one entry share a step. Added up, they would overshoot.
         table, entries = state.params["table"], (batch.obs, batch.action)

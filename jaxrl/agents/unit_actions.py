@@ -9,9 +9,9 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxrl.core import randomness, spaces
+from jaxrl.core.errors import JaxrlError
 from jaxrl.core.spaces import Box, Discrete, Space
 from jaxrl.core.types import PyTree
-from jaxrl.errors import JaxrlError
 
 
 def check_bounds(space: Space) -> None:

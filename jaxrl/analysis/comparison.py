@@ -1,26 +1,29 @@
-"""Is one setting better than another?"""
+"""Is one arm better than another?"""
 
 import dataclasses
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from jaxrl.analysis.scores import Metric, Scorer, score_arms
+from jaxrl.config.descriptions import brief
+from jaxrl.config.differences import differences, listed
 from jaxrl.core.coercion import coerce
-from jaxrl.errors import JaxrlError
-from jaxrl.reporting import contrasts
-from jaxrl.reporting.contrasts import Contrast, Stratum
-from jaxrl.reporting.statistics import Estimate, ranked
-from jaxrl.reporting.summary import show_estimate
-from jaxrl.running.results import Results
-from jaxrl.running.train import PathLike, as_results
+from jaxrl.core.errors import JaxrlError
+from jaxrl.core.printing import printable
+from jaxrl.results.loading import as_results
+from jaxrl.results.results import Results
+from jaxrl.results.text import cut_off_note, show_estimate, with_label
+from jaxrl.stats import contrasts
+from jaxrl.stats.contrasts import Contrast, Stratum
+from jaxrl.stats.estimates import Estimate
+from jaxrl.store.arms import Arm, distinct
+from jaxrl.store.files import PathLike
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Metric: TypeAlias = Literal["final", "auc", "steps"]
-Scorer: TypeAlias = Callable[[Results], ArrayLike]
 Verdict: TypeAlias = Literal["better", "worse", "no clear difference", "too few seeds to tell"]
 Side: TypeAlias = Results | PathLike | Mapping[str, Results | PathLike]
 
@@ -31,16 +34,17 @@ _ENOUGH_SEEDS = 16
 
 @dataclasses.dataclass(frozen=True)
 class Row:
-    """One setting against the baseline. `p_value` is corrected by Holm's method for the number of rows."""
+    """One arm against the baseline. `p_value` is corrected by Holm's method for the number of rows."""
 
     label: str
     seeds: int
     paired: bool
-    difference: Estimate  # of the IQMs, this setting's minus the baseline's
+    difference: Estimate  # of the IQMs, this arm's minus the baseline's
     mean_difference: Estimate  # of the means, which suits rare failures and scores that are 0 or 1
-    improvement: Estimate  # the chance that a run of this setting beats a run of the baseline
+    improvement: Estimate  # the chance that a run of this arm beats a run of the baseline
     p_value: float
     verdict: Verdict
+    differs_in: list[str]  # each setting or code in which this arm is not the baseline
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,36 +55,39 @@ class Comparison:
     baseline: str
     rows: list[Row]
     scores: dict[str, np.ndarray]
+    notes: list[str]  # about runs that are unfinished, and evaluations that were left out
 
     def __getattr__(self, name: str) -> object:
         if name in Row.__dataclass_fields__ and len(self.rows) == 1:
             return getattr(self.rows[0], name)
-        raise AttributeError(f"no {name!r} here; a comparison of several settings has one for each of its `rows`")
+        raise AttributeError(f"no {name!r} here; a comparison of several arms has one for each of its `rows`")
 
     def __str__(self) -> str:
         lines = [f"Against {self.baseline}, on the {self.metric}:"]
         for row in self.rows:
+            seeds = f"{row.seeds:,} paired seeds" if row.paired else f"{row.seeds:,} seeds"
             lines += [
-                f"{row.label}: {row.verdict} (p = {row.p_value:.2g}, {row.seeds:,} {'paired ' * row.paired}seeds)",
+                f"{row.label}: {row.verdict} (p = {row.p_value:.2g}, {seeds})",
                 f"  difference in IQM           {show_estimate(row.difference)}",
                 f"  probability of improvement  {show_estimate(row.improvement)}",
+                f"  differs in                  {listed(row.differs_in, 20) or 'no setting'}",
             ]
-        return "\n".join(lines)
+        return printable("\n".join(lines + self.notes))
 
     __repr__ = __str__
 
     def plot(self, path: PathLike | None = None) -> "Figure":
         """Draw performance profiles: the share of runs at or above each score."""
-        from jaxrl.reporting import plots
+        from jaxrl.results import plots
 
         return plots.saved(plots.profiles_figure(self.scores, self.metric), path)
 
 
 def compare(candidates: Side, baseline: Side | None = None, metric: Metric | Scorer = "final") -> Comparison:
-    """Compare each setting in `candidates` with a baseline: other results, an arm's name, or by default the first arm.
+    """Compare each arm in `candidates` with a baseline: other results, an arm's name, or by default the first arm.
 
     `metric` is the `final` return, the area under the curve (`auc`), the `steps` to solve, or a function
-    that gives a score for each run of one setting's results, where higher is better. To aggregate over several
+    that gives a score for each run of one arm's results, where higher is better. To aggregate over several
     environments, pass two dicts with results for each; their scores are then scaled to 0..1.
     """
     metric = metric if callable(metric) else coerce("metric", metric, Metric)
@@ -88,55 +95,79 @@ def compare(candidates: Side, baseline: Side | None = None, metric: Metric | Sco
     if isinstance(baseline, Mapping) and set(baseline) != set(tasks):
         raise JaxrlError(f"both sides need the same environments, not {list(tasks)} and {list(baseline)}")
     sides = [_sides(tasks[task], baseline[task] if isinstance(baseline, Mapping) else baseline) for task in tasks]
-    if len({tuple(arms) for arms, _, _ in sides}) != 1:
+    if len({frozenset(each.arms) for each in sides}) != 1:
         raise JaxrlError("every environment needs the same arms")
-    names, base_name = list(sides[0][0]), sides[0][1]
+    names, base_name = list(sides[0].arms), sides[0].base_name
     table: dict[str, list[np.ndarray]] = {name: [] for name in [*names, base_name]}
-    for arms, _, base in sides:
-        scores = [score_runs(each, metric) for each in [*arms.values(), base]]
-        for column, each in zip(table.values(), contrasts.make_finite(scores, scale=len(sides) > 1), strict=True):
-            column.append(each)
+    notes = []
+    for task, each in zip(tasks, sides, strict=True):
+        scores, left_out = score_arms([*map(each.arms.__getitem__, names), each.base], metric)
+        notes += [with_label(task, note) for note in [*each.notes, left_out] if note]
+        for column, finite in zip(table.values(), contrasts.make_finite(scores, scale=len(sides) > 1), strict=True):
+            column.append(finite)
     found = []
     for name in names:
         per_task = zip(table[name], table[base_name], sides, strict=True)
-        strata = [_stratum(ours, theirs, arms[name], base) for ours, theirs, (arms, _, base) in per_task]
-        found.append(contrasts.contrast(strata))
-    adjusted = contrasts.holm([each.p_value for each in found])
-    sign = -1 if metric == "steps" and len(sides) == 1 else 1
-    rows = [_row(*parts, sign) for parts in zip(names, found, adjusted, strict=True)]
+        found.append(contrasts.contrast([_stratum(a, b, each.arms[name], each.base) for a, b, each in per_task]))
+    sign, rows = -1 if metric == "steps" and len(sides) == 1 else 1, []
+    for name, contrast, p_value in zip(names, found, contrasts.holm([each.p_value for each in found]), strict=True):
+        differs_in = dict.fromkeys(text for each in sides for text in _differences(each.arms[name].arm, each.base.arm))
+        rows.append(_row(name, contrast, p_value, _verdict(contrast, p_value, len(names)), sign, list(differs_in)))
     title = "given score" if callable(metric) else _METRIC_NAMES[metric]
     if len(sides) > 1:
         title += f", scaled so that 1 is best in each of {len(sides)} environments"
-    return Comparison(title, base_name, rows, {name: sign * np.concatenate(each) for name, each in table.items()})
+    return Comparison(
+        title, base_name, rows, {name: sign * np.concatenate(each) for name, each in table.items()}, notes
+    )
 
 
-def score_runs(results: Results, metric: Metric | Scorer) -> np.ndarray:
-    """A score for each run of one setting, where higher is better and a diverged run has −∞."""
-    if callable(metric):
-        scores = np.asarray(metric(results), float)
-        if scores.shape != (len(results),):
-            raise JaxrlError(f"the metric must give one number for each of {len(results):,} runs, not {scores.shape}")
-    elif metric == "steps":
-        scores = -results.steps_to_solve
-    else:
-        scores = results.final_returns if metric == "final" else results.mean_returns
-    return ranked(np.where(results.diverged, np.nan, scores))
+class _Sides(NamedTuple):
+    arms: dict[str, Results]
+    base_name: str
+    base: Results
+    notes: list[str]
 
 
-def _sides(
-    candidates: Results | PathLike, baseline: Results | PathLike | None
-) -> tuple[dict[str, Results], str, Results]:
-    arms = {arm.arm.label or _name(candidates, "the candidate"): arm for arm in as_results(candidates).by_arm()}
+def _sides(candidates: Results | PathLike, baseline: Results | PathLike | None) -> _Sides:
+    whole = as_results(candidates)
+    each = whole.by_arm()
+    arms = dict(zip(distinct([arm.arm.label or _name(candidates, "the candidate") for arm in each]), each, strict=True))
     if baseline is None or (isinstance(baseline, str) and baseline in arms):
-        name = baseline or next(iter(arms), "")
+        name = baseline or next(iter(arms))
         if len(arms) < 2:
-            raise JaxrlError("a comparison needs two settings; pass a baseline, or results with several arms")
+            lack = (
+                "repeat the call or command to finish the others"
+                if whole.missing
+                else "pass a baseline, or results with several arms"
+            )
+            raise JaxrlError(f"a comparison needs two arms with finished runs; {lack}")
         base = arms.pop(name)
     else:
         base = as_results(baseline)
         name = base.arm.label or _name(baseline, "the baseline")
         arms = {label: arm for label, arm in arms.items() if arm.arm is not base.arm} or arms
-    return arms, f"{name} (baseline)" if name in arms else name, base
+    name = f"{name} (baseline)" if name in arms else name
+    notes = [note for label, arm in [*arms.items(), (name, base)] for note in _caveats(label, arm)]
+    if unseen := len(whole.missing) - sum(len(arm.missing) for arm in each):
+        notes.append(f"Arms with no finished run are left out; they lack {unseen:,} runs.")
+    return _Sides(arms, name, base, notes)
+
+
+def _caveats(label: str, arm: Results) -> Iterator[str]:
+    if arm.missing:
+        yield f"{label}: {len(arm.missing):,} of {len(arm) + len(arm.missing):,} runs are not finished."
+    if arm.cut_off:
+        yield with_label(label, cut_off_note(arm.cut_off))
+
+
+def _differences(ours: Arm, theirs: Arm) -> list[str]:
+    found = [each for each in differences(theirs.description, ours.description) if each.on_both_sides]
+    texts = [f"{each.path} {brief(each.new)} against {brief(each.old)}" for each in found]
+    if not found and ours.codes:  # a setting can change the traced code too
+        texts += [f"the code of {part}" for part in ours.code.changes_since(theirs.codes) or () if part != "policy"]
+    if ours.started_from != theirs.started_from:
+        texts.append("the weights that it started from")
+    return texts
 
 
 def _name(side: Results | PathLike, otherwise: str) -> str:
@@ -149,15 +180,18 @@ def _stratum(ours: np.ndarray, theirs: np.ndarray, candidate: Results, baseline:
     return Stratum(ours[np.argsort(candidate.seeds)], theirs[np.argsort(baseline.seeds)], paired=True)
 
 
-def _row(label: str, found: Contrast, p_value: float, sign: int) -> Row:
+def _verdict(found: Contrast, p_value: float, rows: int) -> Verdict:
+    if p_value < _LEVEL:
+        return "better" if found.improvement.value > 0.5 else "worse"
+    # Winning every pair has a chance of 2 ** -seeds, which many rows may make too common.
+    could_tell = found.seeds >= _ENOUGH_SEEDS and rows * 0.5 ** (found.seeds - 1) < _LEVEL
+    return "no clear difference" if could_tell else "too few seeds to tell"
+
+
+def _row(label: str, found: Contrast, p_value: float, verdict: Verdict, sign: int, differs_in: list[str]) -> Row:
     def signed(estimate: Estimate) -> Estimate:
         value, *bounds = (sign * number + 0.0 for number in estimate)
         return Estimate(value, *bounds[::sign])
 
-    verdict: Verdict
-    if p_value < _LEVEL:
-        verdict = "better" if found.improvement.value > 0.5 else "worse"
-    else:
-        verdict = "no clear difference" if found.seeds >= _ENOUGH_SEEDS else "too few seeds to tell"
-    differences = signed(found.difference), signed(found.mean_difference)
-    return Row(label, found.seeds, found.paired, *differences, found.improvement, p_value, verdict)
+    estimates = signed(found.difference), signed(found.mean_difference), found.improvement
+    return Row(label, found.seeds, found.paired, *estimates, p_value, verdict, differs_in)

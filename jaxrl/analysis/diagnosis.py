@@ -2,15 +2,17 @@
 
 import dataclasses
 
-from jaxrl.analysis import maze_findings
 from jaxrl.analysis.findings import Evidence, Finding, general_findings
-from jaxrl.analysis.scoring import evaluate, play_randomly
+from jaxrl.analysis.mazes import findings as maze_findings
+from jaxrl.analysis.playing import evaluate, play_randomly
+from jaxrl.core.printing import printable
 from jaxrl.envs import Environment, GridWorld
-from jaxrl.envs.maze.rules import Maze
-from jaxrl.experiment import Experiment
-from jaxrl.reporting.summary import show
-from jaxrl.running.results import Results
-from jaxrl.running.train import PathLike, as_results
+from jaxrl.envs.maze.base import Maze
+from jaxrl.results.loading import as_results
+from jaxrl.results.results import Results
+from jaxrl.results.text import show, with_label
+from jaxrl.store.files import PathLike
+from jaxrl.training.experiment import Experiment
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Diagnosis:
         return [finding.name for finding in self.findings]
 
     def __str__(self) -> str:
-        return "\n\n".join([self.overview, *(map(str, self.findings) if self.findings else ["No problem found."])])
+        return printable("\n\n".join([self.overview, *(list(map(str, self.findings)) or ["No problem found."])]))
 
     __repr__ = __str__
 
@@ -45,7 +47,9 @@ def diagnose(subject: Results | PathLike | Experiment, held_out: Environment | N
         if isinstance(arm.experiment.env, Maze):
             causes = maze_findings.after_training(evidence, evaluate(arm, held_out) if held_out else None)
         findings += [dataclasses.replace(each, arm=arm.arm.label) for each in general_findings(evidence, causes)]
-        overviews.append(f"{arm.arm.label}: " * bool(arm.arm.label) + evidence.overview)
+        overviews.append(with_label(arm.arm.label, evidence.overview))
+    if results.missing:
+        overviews.append(f"{len(results.missing):,} more runs are not finished.")
     return Diagnosis("\n".join(overviews), findings)
 
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from jaxrl.agents.actor_critic import ActorCritic
-from jaxrl.analysis.scoring import RandomPlay, play_randomly
-from jaxrl.reporting.statistics import ranked
-from jaxrl.reporting.summary import maze_criteria, show
-from jaxrl.running.results import Results
+from jaxrl.analysis.playing import RandomPlay, play_randomly
+from jaxrl.results.results import Results
+from jaxrl.results.text import show, with_label
+from jaxrl.stats.estimates import ranked
 
 ALARM_SHARE = 0.2  # of runs or evaluations; a rarer mishap is no pattern
 _STEADY_PERIOD = 50  # in docs/advice.md a longer target period was no steadier
@@ -27,21 +27,22 @@ class Finding:
     arm: str = ""
 
     def __str__(self) -> str:
-        return (
-            f"{self.arm}: " * bool(self.arm) + f"{self.title} [{self.name}]\n  {self.evidence}\n  Try: {self.remedy}."
-        )
+        return with_label(self.arm, f"{self.title} [{self.name}]\n  {self.evidence}\n  Try: {self.remedy}.")
 
 
 class Evidence:
-    """One setting's runs, and what several findings need to know of them."""
+    """One arm's runs, and what several findings need to know of them."""
 
     def __init__(self, results: Results) -> None:
         self.results, self.experiment, self.metrics = results, results.experiment, results.metrics
         self.sound = ~results.diverged
-        criteria, threshold = maze_criteria(results.grades), results.arm.threshold
+        criteria, threshold = (
+            [each for each in results.arm.criteria_for(results.grades) if each.decisive],
+            results.arm.threshold,
+        )
         self.has_standard = bool(criteria) or threshold is not None
         if criteria:
-            self.failed = self.sound & ~(criteria["reaches_goal"] & criteria["short_path"])
+            self.failed = self.sound & ~np.all([each.is_met(results.grades) for each in criteria], axis=0)
         else:
             self.failed = self.sound & (results.final_returns < (np.inf if threshold is None else threshold))
 
@@ -51,8 +52,9 @@ class Evidence:
 
     @property
     def overview(self) -> str:
-        learned = f"{np.sum(self.sound & ~self.failed):,} of " * self.has_standard
-        return f"{learned}{len(self.results):,} runs {'learned the task' if self.has_standard else 'were examined'}."
+        if not self.has_standard:
+            return f"{len(self.results):,} runs were examined."
+        return f"{np.sum(self.sound & ~self.failed):,} of {len(self.results):,} runs learned the task."
 
     @property
     def rate_setting(self) -> str:
@@ -64,7 +66,7 @@ class Evidence:
         if isinstance(agent, ActorCritic):
             return f"{lower}, or a smaller agent.tau"
         is_hasty = getattr(agent, "target_period", _STEADY_PERIOD) < _STEADY_PERIOD
-        return lower + f", or an agent.target_period of {_STEADY_PERIOD}" * is_hasty
+        return f"{lower}, or an agent.target_period of {_STEADY_PERIOD}" if is_hasty else lower
 
     def is_common(self, runs: np.ndarray) -> bool:
         return bool(np.mean(runs) > ALARM_SHARE)

@@ -1,42 +1,42 @@
 """From the words of a command line to experiments, seeds, sweeps and search spaces."""
 
-import contextlib
 import difflib
 import itertools
 import re
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from jaxrl import config
-from jaxrl.config import Config
+from jaxrl.config import spelling
+from jaxrl.config.descriptions import brief, describe
+from jaxrl.config.recipes import resolve, resolve_choices
+from jaxrl.config.sources import Config, naming, read_config
 from jaxrl.core.component import list_settings, setting_fields
-from jaxrl.descriptions import brief, describe
+from jaxrl.core.errors import JaxrlError, unknown
 from jaxrl.envs import GridWorld
-from jaxrl.envs.maze.rules import Maze
-from jaxrl.errors import JaxrlError, unknown
-from jaxrl.experiment import Experiment
-from jaxrl.reporting.summary import format_table
-from jaxrl.running.request import Sweep, arms_of
+from jaxrl.envs.maze.base import Maze
+from jaxrl.results.text import format_table
+from jaxrl.runner.request import Sweep
 from jaxrl.search.ranges import Dimension, Range
+from jaxrl.training.experiment import Experiment
 
 
 def config_of(args: Namespace) -> Config:
     top_level = [field.name for field in setting_fields(Experiment)]
     for path in args.settings:
-        flags = [*args.options, *map(config.flag_of, top_level)]
+        flags = [*args.options, *map(spelling.flag_of, top_level)]
         if (
             "." not in path
             and path not in top_level
-            and difflib.get_close_matches(config.flag_of(path), flags, cutoff=0.8)
+            and difflib.get_close_matches(spelling.flag_of(path), flags, cutoff=0.8)
         ):
-            raise unknown("option", config.flag_of(path), flags)
+            raise unknown("option", spelling.flag_of(path), flags)
     changes = {}
     for path, words in args.settings.items():
-        values = list(map(config.parse, words))
+        values = list(map(spelling.parse, words))
         changes[path] = values[0] if len(values) == 1 else values or True  # a bare flag turns its setting on
-    return config.read_config(args.source, changes, args.maze)
+    return read_config(args.source, changes, args.maze)
 
 
 def seeds_of(text: str) -> int | Iterable[int]:
@@ -54,33 +54,30 @@ def seeds_of(text: str) -> int | Iterable[int]:
 def sweep_of(args: Namespace, found: Config) -> Sweep | None:
     """The file's sweep, crossed with the flags'. A flag that fixes a swept setting takes it out."""
     flags = _over(args)
-    with _naming_the_file(args, bool(found.sweep)):
-        if isinstance(found.sweep, list):
-            if flags:
-                raise JaxrlError("--over cannot be added to a list of settings")
-            sweep: Sweep = [
-                {path: config.resolve(path, value) for path, value in each.items() if path not in args.settings}
-                for each in found.sweep
-            ]
-        else:
+    with naming(found.file if found.sweep else None):
+        if not isinstance(found.sweep, list):
             from_file = {path: values for path, values in found.sweep.items() if path not in args.settings}
-            sweep = {path: _choices(path, values) for path, values in (from_file | flags).items()}
-        arms_of(found.experiment, sweep or None)
-    return sweep or None
+            return {path: _choices(path, values) for path, values in (from_file | flags).items()} or None
+        if flags:
+            raise JaxrlError("--over cannot be added to a list of settings")
+        return [
+            {path: resolve(path, value) for path, value in each.items() if path not in args.settings}
+            for each in found.sweep
+        ]
 
 
 def space_of(args: Namespace, found: Config) -> dict[str, Dimension]:
-    space = {}
-    with _naming_the_file(args, bool(found.tune)):
+    space, flags = {}, _over(args)
+    with naming(found.file if found.tune else None):
         from_file = {path: values for path, values in found.tune.items() if path not in args.settings}
-        for path, values in (from_file | _over(args)).items():
+        for path, values in (from_file | flags).items():
             try:
                 space[path] = dimension = _dimension(path, values)
             except (JaxrlError, TypeError) as error:
                 cause = error if isinstance(error, JaxrlError) else "a range takes low, high and scale"
                 raise JaxrlError(f"{path}: {cause}") from None
             for value in (dimension.low, dimension.high) if isinstance(dimension, Range) else dimension:
-                found.experiment.override({path: value})
+                found.recipe.override({path: value})
     return space
 
 
@@ -94,19 +91,24 @@ def other_map(experiment: Experiment, path: Path) -> GridWorld:
 def settings_table(experiment: Experiment) -> str:
     rows = []
     for path, (value, purpose) in list_settings(experiment).items():
-        shown = "none" if value is None else config.spell(brief(describe(value)))
-        rows += [[f"  {config.flag_of(path)}", shown[:24], purpose]] * (path != "env.params")
+        shown = "none" if value is None else spelling.spell(brief(describe(value)))
+        if path != "env.params":
+            rows.append([f"  {spelling.flag_of(path)}", shown[:24], purpose])
     return format_table(rows)
 
 
 def _over(args: Namespace) -> dict[str, list[Any]]:
-    return {path.replace("-", "_"): list(map(config.parse, words)) for path, *words in getattr(args, "over", [])}
+    """The values of each path. A path that is given again gets more."""
+    found: dict[str, list[Any]] = {}
+    for path, *words in getattr(args, "over", []):
+        found.setdefault(path.replace("-", "_"), []).extend(map(spelling.parse, words))
+    return found
 
 
 def _choices(path: str, values: Any) -> list[Any]:
     if not isinstance(values, list) or not values:
         raise JaxrlError(f"{path} needs a list of at least one value, not {values!r}")
-    return [config.resolve(path, value) for value in values]
+    return resolve_choices(path, values)
 
 
 def _dimension(path: str, values: Any) -> Dimension:
@@ -114,13 +116,5 @@ def _dimension(path: str, values: Any) -> Dimension:
         return Range(**values)
     if isinstance(values, list) and len(values) == 1 and re.search(r":[-+.\d]", str(values[0])):
         # The scale may come first or last.
-        return Range(*sorted(map(config.parse, values[0].split(":")), key=lambda part: isinstance(part, str)))
+        return Range(*sorted(map(spelling.parse, values[0].split(":")), key=lambda part: isinstance(part, str)))
     return _choices(path, values)
-
-
-@contextlib.contextmanager
-def _naming_the_file(args: Namespace, from_file: bool) -> Iterator[None]:
-    try:
-        yield
-    except JaxrlError as error:
-        raise JaxrlError(f"{args.source}: {error}" if from_file else str(error)) from None

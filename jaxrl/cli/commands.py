@@ -1,39 +1,39 @@
 """What each command does."""
 
-import os
+import functools
+import sys
+import warnings
 from argparse import Namespace
 from pathlib import Path
-
-import jax
+from typing import Any
 
 import jaxrl
-from jaxrl.cli import arguments
-from jaxrl.config import imported
-from jaxrl.descriptions import describe, fingerprint
-from jaxrl.errors import JaxrlError
-from jaxrl.presets import PRESETS
-from jaxrl.reporting.summary import format_table
-from jaxrl.running import hardware
-from jaxrl.running.forecast import forecast
+from jaxrl.cli import arguments, compile_cache, outputs
+from jaxrl.config.importing import imported
+from jaxrl.config.presets import PRESETS
+from jaxrl.config.sources import naming
+from jaxrl.core.errors import JaxrlError
+from jaxrl.results.text import counted, format_table
+from jaxrl.runner.forecast import forecast
+from jaxrl.runner.job import Job
+from jaxrl.runner.request import Request
+from jaxrl.search.study import Study
 
 
 def run(args: Namespace) -> None:
     if getattr(args, "help", False):
         print(f"\nsettings:\n{arguments.settings_table(arguments.config_of(args).experiment)}")
         return
-    _cache_compiles()
-    _COMMANDS[args.command](args)
+    cache = compile_cache.turn_on()
+    with warnings.catch_warnings():
+        warnings.showwarning = functools.partial(_show_warning, cache)
+        warnings.filterwarnings("always", compile_cache.UNREADABLE.pattern)
+        _COMMANDS[args.command](args)
 
 
-def _cache_compiles() -> None:
-    """Keep compiled programs between commands, unless the user has set up JAX's cache or turned it off."""
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    if jax.config.values["jax_compilation_cache_dir"] is None and os.access(
-        home if home.exists() else home.parent, os.W_OK
-    ):
-        jax.config.update("jax_compilation_cache_dir", str(home / "jaxrl"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-        jax.config.update("jax_compilation_cache_max_size", 2**30)
+def _show_warning(cache: Path | None, message: Warning | str, *_: Any, **__: Any) -> None:
+    if not (cache and compile_cache.mend(cache, str(message))):
+        print(f"jaxrl: warning: {message}", file=sys.stderr)
 
 
 def _train(args: Namespace) -> None:
@@ -41,38 +41,38 @@ def _train(args: Namespace) -> None:
     sweep, seeds = arguments.sweep_of(args, config), arguments.seeds_of(args.seeds)
     if args.command == "sweep" and not sweep:
         raise JaxrlError("there is nothing to sweep; add --over PATH VALUE..., or a [sweep] table to the file")
-    out = args.out or _default_folder(args, [config.experiment, sweep, args.seeds, args.tile, str(args.init)])
-    options = {"sweep": sweep, "out": out, "tile": args.tile, "workers": args.workers}
+    with naming(config.file):
+        request = Request.of(config.recipe, seeds, sweep, args.tile, args.init)
+    out = args.out or outputs.run_folder(_name(args), request)
     if args.dry_run:
-        print(forecast(config.experiment, seeds, **options))
+        print(forecast(request, out, args.workers))
         return
-    results = jaxrl.train(config.experiment, seeds, **options, init=args.init, shard=args.shard, progress=args.progress)
-    pictures = ["curves.png"] * (len(results) > 0)
-    if not sweep and not results.missing and results.grades and "visits" in results.tallies:
-        jaxrl.plot_maze(results, out / "maze.png")
-        pictures.append("maze.png")
-    if (share := hardware.find_shard(args.shard)).total > 1:
-        print(f"Shard {share.rank}/{share.total} is done.")
+    results = Job(request, out, args.progress, args.workers, args.shard).run()
+    pictures = ["curves.png"] if results else []
+    if not sweep and not results.missing:
+        with results.arm.code.traced():
+            figures = results.experiment.env.draw_results(results)
+        pictures += [outputs.save_picture(figure, out, name) for name, figure in figures.items()]
+    if args.shard:
+        print(f"Shard {args.shard} is done.")
     print(results.summary())
-    print(f"Saved in {out}" + f", with {' and '.join(pictures)}" * bool(pictures))
+    work = f"Trained {counted(results.trained, 'run')} and reused {max(0, len(results) - results.trained):,}."
+    print(f"{work} Saved in {out}, with {' and '.join(pictures)}" if pictures else f"{work} Saved in {out}")
 
 
 def _tune(args: Namespace) -> None:
     config = arguments.config_of(args)
     space = arguments.space_of(args, config)
     options = {name: getattr(args, name) for name in ("seeds", "batch", "grid", "objective")}
-    out = args.out or _default_folder(args, [config.experiment, repr(space), options])
+    out = args.out or outputs.study_folder(_name(args), Study.of(config.recipe, space, options))
     more = {"trials": args.trials, "final_seeds": args.final_seeds, "progress": args.progress}
-    print(jaxrl.tune(config.experiment, space, **options, **more, out=out))
-    print(
-        f"Saved in {out}" + f"; train the winner with: jaxrl train {out / 'best.toml'}" * (out / "best.toml").exists()
-    )
+    print(jaxrl.tune(config.recipe, space, **options, **more, out=out))
+    best = out / "best.toml"
+    print(f"Saved in {out}; train the winner with: jaxrl train {best}" if best.exists() else f"Saved in {out}")
 
 
-def _default_folder(args: Namespace, request: list[object]) -> Path:
-    """The same command finds the same folder, and so resumes; another command never collides with it."""
-    name = Path(args.maze or args.source or "experiment").stem.replace(":", "-")
-    return Path("runs", f"{name}-{fingerprint(describe(request))}")
+def _name(args: Namespace) -> str:
+    return Path(args.maze or args.source or "experiment").stem.replace(":", "-")
 
 
 def _load(folder: Path, args: Namespace) -> jaxrl.Results:
@@ -110,8 +110,13 @@ def _play(args: Namespace) -> None:
 
 def _export(args: Namespace) -> None:
     names = {"csv": "curves.csv", "tensorboard": "tensorboard", "policy": "policy.jax"}
-    out, policy = args.out or args.folder / names[args.format], (args.run, args.which) * (args.format == "policy")
-    getattr(jaxrl, f"export_{args.format}")(_load(args.folder, args), out, *policy)
+    out, results = args.out or args.folder / names[args.format], _load(args.folder, args)
+    if args.format == "policy":
+        jaxrl.export_policy(results, out, args.run, args.which)
+    elif args.format == "csv":
+        jaxrl.export_csv(results, out)
+    else:
+        jaxrl.export_tensorboard(results, out)
     print(f"Saved {out}")
 
 

@@ -1,13 +1,15 @@
 """The command line's grammar. It imports nothing heavy, so that help is instant."""
 
 import argparse
+import io
 import os
 import sys
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import jaxrl
-from jaxrl.errors import JaxrlError, unknown
+from jaxrl.core import printing
+from jaxrl.core.errors import JaxrlError, unknown
 
 _SETTINGS_HELP = """\
 Any setting is a flag: --steps 50000 --agent.learning-rate 3e-4 --agent.hidden 64 64 --env.obstacles 1,1 2,3
@@ -16,12 +18,26 @@ Put --help after a preset to list its settings, as in: jaxrl train maze --help""
 
 
 class _Parser(argparse.ArgumentParser):
+    """Knows its own flags, and reports an error as one line."""
+
+    def __init__(self, **options: Any) -> None:
+        self.flags: list[str] = []
+        super().__init__(**options)
+
+    def add_argument(self, *names: str, **options: Any) -> argparse.Action:
+        action = super().add_argument(*names, **options)
+        self.flags += action.option_strings
+        return action
+
     def error(self, message: str) -> NoReturn:
         raise JaxrlError(f"{message}; see {self.prog} --help")
 
 
 def main(argv: list[str] | None = None) -> None:
     """Run a command. Bad input ends with one line on stderr and status 2; an interrupt, with 130 or 143."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors=printing.ERRORS)
     try:
         args = _parse(sys.argv[1:] if argv is None else argv)
         from jaxrl.cli import commands
@@ -47,18 +63,17 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         return parser.parse_args(argv or ["--help"])
     # Which settings exist depends on the experiment, so each flag that is not an option is kept with its words.
     command, options, settings = commands[argv[0]], argv[:1], {}
-    known = [flag for action in command._actions for flag in action.option_strings]
     current = options
     for word in argv[1:]:
         flag, _, value = word.partition("=")
-        if flag in known:
+        if flag in command.flags:
             current = options
         elif word.startswith("--"):
             current = settings[flag[2:].replace("-", "_")] = [value] if value else []
             continue
         current.append(word)
     args = parser.parse_args(options)
-    args.settings, args.options = settings, known
+    args.settings, args.options = settings, command.flags
     if args.help:
         command.print_help()
         if not (args.source or settings):
@@ -66,7 +81,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     return args
 
 
-def _grammar() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
+def _grammar() -> tuple[_Parser, dict[str, _Parser]]:
     parser = _Parser(prog="jaxrl", description="Reinforcement learning that trains thousands of seeds at once.")
     parser.add_argument("--version", action="version", version=jaxrl.__version__)
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -101,7 +116,7 @@ def _grammar() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         command.add_argument("--tile", type=int, help="runs in a tile; the same width gives the same bits")
         command.add_argument("--workers", type=int, help="cores or GPUs to use (default: all)")
         command.add_argument("--init", type=Path, metavar="RUN", help="start from this folder's weights")
-        command.add_argument("--shard", metavar="I/N", help="train one share (default: from Slurm or mpirun)")
+        command.add_argument("--shard", metavar="I/N", help="train one share (default: any free tile)")
         command.add_argument("--dry-run", action="store_true", help="print the runs, memory and time, and stop")
 
     tune = on_experiment("tune", "Search for good settings, and rerun the best on fresh seeds.")
@@ -119,7 +134,7 @@ def _grammar() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         "--objective", choices=["final", "auc"], default="final", help="the final return, or the curve's mean"
     )
 
-    compare = on_run("compare", "Say whether one setting beats another.", "a picture of the performance profiles")
+    compare = on_run("compare", "Say whether one arm beats another.", "a picture of the performance profiles")
     compare.add_argument("baseline", nargs="?", help="another folder or an arm's label (default: the first arm)")
     compare.add_argument("--metric", choices=["final", "auc", "steps"], default="final", help="what to compare")
     purpose = "Say why a run failed, or try an experiment with random actions."

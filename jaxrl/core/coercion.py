@@ -9,7 +9,7 @@ from typing import Any, Literal
 import jax
 import numpy as np
 
-from jaxrl.errors import JaxrlError, unknown
+from jaxrl.core.errors import JaxrlError, unknown
 
 
 class _MismatchError(Exception):

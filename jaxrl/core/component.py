@@ -3,16 +3,18 @@
 import dataclasses
 import typing
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal, Self, dataclass_transform
+from typing import Any, ClassVar, Literal, Self, TypeVar, dataclass_transform
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxrl.core.coercion import coerce
-from jaxrl.errors import JaxrlError, unknown
+from jaxrl.core.errors import JaxrlError, unknown
 
 MAX_COUNT = 2_000_000_000  # of a run's steps or updates, which the loop counts in 32 bits
+
+Part = TypeVar("Part", bound="Component")
 
 
 def setting(
@@ -81,7 +83,18 @@ class Component:
                 value = coerce(name, value, self._annotations[field.name])
                 _check_range(name, value, field.metadata)
                 vars(self)[field.name] = value
-        self.check()
+        try:
+            self.check()
+        except jax.errors.JAXTypeError:  # the values of traced settings are unknown, and so cannot be checked
+            if not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(list(vars(self).values()))):
+                raise
+
+    @classmethod
+    def like(cls, other: "Component", **changes: Any) -> Self:
+        """A part of this class with the settings of `other`, but for those to which this class gives new defaults."""
+        theirs = {field.name: field for field in setting_fields(other)}
+        inherited = [field.name for field in setting_fields(cls) if _same_default(field, theirs.get(field.name))]
+        return cls(**{name: getattr(other, name) for name in inherited} | changes)
 
     def check(self) -> None:
         """Raise `JaxrlError` if the settings do not fit together. Runs once, when the component is made."""
@@ -91,8 +104,49 @@ class Component:
         return type(self)(**{field.name: getattr(self, field.name) for field in setting_fields(self)} | changes)
 
     def override(self, changes: Mapping[str, Any]) -> Self:
-        """A copy with settings changed by dotted path, such as `{"agent.gamma": 0.99}`."""
+        """A copy with settings changed by dotted path, such as `{"agent.gamma": 0.99}`.
+
+        A part may be given as a class. A subclass of your own then keeps the settings of the part that it replaces.
+        """
         return _override(self, changes, "")
+
+
+def is_part_class(value: Any) -> bool:
+    return isinstance(value, type) and issubclass(value, Component)
+
+
+def successor(kind: type[Component], current: Any) -> Component:
+    """A part of class `kind` to take the place of `current`, whose settings it keeps if it is a variant of that."""
+    nearest = next(each for each in kind.__mro__ if each is type(current) or each.__module__.startswith("jaxrl."))
+    is_variant = nearest is type(current)
+    try:
+        return kind.like(current) if is_variant else kind()
+    except TypeError as error:  # it is abstract, or a setting has no default
+        raise JaxrlError(f"cannot make a {kind.__name__}: {error}") from None
+
+
+def override_below(part: Part, prefix: str, changes: Mapping[str, Any]) -> Part:
+    """`part` with those of the changes whose paths begin with `prefix`."""
+    own = {path.removeprefix(prefix): value for path, value in changes.items() if path.startswith(prefix)}
+    return _override(part, own, prefix) if own else part
+
+
+def is_default(part: Any, path: str) -> bool:
+    """Whether the setting at a dotted path has the value that its class declares."""
+    name, _, rest = path.partition(".")
+    defaults: dict[str, Any] = (
+        {field.name: field.default for field in setting_fields(part)} if _has_settings(part) else {}
+    )
+    if name not in defaults:
+        return False
+    return is_default(getattr(part, name), rest) if rest else np.array_equal(getattr(part, name), defaults[name])
+
+
+def unchecked(part: Part, **changes: Any) -> Part:
+    """A copy for use in traced code, with changes that are known to be sound."""
+    changed = object.__new__(type(part))
+    vars(changed).update(vars(part), **changes)
+    return changed
 
 
 def setting_fields(part: Any) -> list[dataclasses.Field[Any]]:
@@ -111,6 +165,10 @@ def list_settings(part: Any, prefix: str = "") -> dict[str, tuple[Any, str]]:
     return found
 
 
+def _same_default(field: dataclasses.Field[Any], other: dataclasses.Field[Any] | None) -> bool:
+    return other is not None and (field is other or field.default == other.default)
+
+
 def _has_settings(value: Any) -> bool:
     return dataclasses.is_dataclass(value) and not isinstance(value, type)
 
@@ -119,6 +177,9 @@ def _override(part: Any, changes: Mapping[str, Any], prefix: str) -> Any:
     # All the changes to a part go in at once, since each alone might not pass its check.
     names = {field.name for field in setting_fields(part)}
     direct = {path: value for path, value in changes.items() if path in names}
+    direct |= {
+        name: successor(value, getattr(part, name)) for name, value in direct.items() if _is_for(part, name, value)
+    }
     nested: dict[str, dict[str, Any]] = {}
     for path in [path for path in changes if path not in direct]:
         name, _, rest = str(path).partition(".")
@@ -130,6 +191,11 @@ def _override(part: Any, changes: Mapping[str, Any], prefix: str) -> Any:
     for name, inner in nested.items():
         direct[name] = _override(direct.get(name, getattr(part, name)), inner, f"{prefix}{name}.")
     return part.replace(**direct) if isinstance(part, Component) else dataclasses.replace(part, **direct)
+
+
+def _is_for(part: Any, name: str, value: Any) -> bool:
+    """Whether `value` is a class that stands for a part."""
+    return is_part_class(value) and isinstance(getattr(part, name), Component)
 
 
 def _like(name: str, value: Any, current: Any) -> Any:

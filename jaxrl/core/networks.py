@@ -8,10 +8,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxrl.core import randomness, spaces
-from jaxrl.core.products import affine
+from jaxrl.core.errors import JaxrlError
 from jaxrl.core.spaces import Box, Discrete
 from jaxrl.core.types import PyTree
-from jaxrl.errors import JaxrlError
+from jaxrl.kernels.elementwise import relu
+from jaxrl.kernels.products import affine
 
 Network: TypeAlias = nn.Module
 Normalization: TypeAlias = Literal["none", "layer", "batch"]
@@ -39,6 +40,11 @@ def train(network: Network, variables: PyTree, *inputs: Any) -> tuple[Array, PyT
     if _STATISTICS not in variables:
         return apply(network, variables, *inputs), {}
     return network.apply(variables, *inputs, mutable=[_STATISTICS])
+
+
+def untrained(variables: PyTree) -> PyTree:
+    """The collections that gradients must leave alone, such as running statistics."""
+    return {name: each for name, each in variables.items() if name != "params"} if "params" in variables else {}
 
 
 class Dense(nn.Module):
@@ -137,16 +143,6 @@ class MLP(nn.Module):
 
 def is_image(space: Any) -> bool:
     return isinstance(space, Box) and len(space.shape) == 3 and min(space.shape[:2]) >= 3
-
-
-@jax.custom_jvp
-def relu(x: Array) -> Array:
-    """Its gradient reads the output, so the input need not be kept."""
-    return jnp.maximum(x, 0)
-
-
-# A product with 0 or 1. As a `where` it becomes a masked store, which is eight times slower on AMD's Zen 3.
-relu.defjvps(lambda tangent, y, x: tangent * jnp.ceil(jnp.minimum(y, 1)))
 
 
 def _uniform(key: Array, shape: tuple[int, ...], bound: float) -> Array:

@@ -1,22 +1,18 @@
 """Every random number is a function of a run's key, a stream and a count within that stream.
 
-The draws here give the same numbers as `jax.random` does for a Threefry key. On a CPU JAX runs the hash as a loop of
-about eighty operations, which costs more than a small network; written out, it is one.
+The draws here give the same numbers as `jax.random` does for a Threefry key.
 """
 
 import enum
-import functools
 import math
-from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-_ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
-_KEY_PARITY = np.uint32(0x1BD11BDA)
+from jaxrl.kernels import threefry
+from jaxrl.kernels.control import once
 
 
 class Stream(enum.IntEnum):
@@ -55,46 +51,24 @@ def split(key: Array, count: int = 2) -> Array:
 
 def fold_in(key: Array, numbers: ArrayLike) -> Array:
     """An independent key for each number."""
-    return jax.random.wrap_key_data(_hashed(key, numbers, _as_key), impl="threefry2x32")
+    return jax.random.wrap_key_data(threefry.folded_words(key, numbers), impl="threefry2x32")
 
 
 def indices_below(key: Array, count: int, limit: ArrayLike) -> Array:
     """`count` uniform integers in [0, limit), from one hash. Unlike a scaled float32, they reach every value."""
-    return jax.lax.mulhi(_bits(key, (count,)), jnp.asarray(limit).astype(jnp.uint32)).astype(jnp.int32)
+    return jax.lax.mulhi(threefry.bits(key, (count,)), jnp.asarray(limit).astype(jnp.uint32)).astype(jnp.int32)
 
 
 def uniform(key: Array, shape: tuple[int, ...], low: float = 0.0, high: float = 1.0) -> Array:
     """Float32 numbers in [low, high)."""
-    unit = (_bits(key, shape) >> 9).astype(jnp.float32) * 2.0**-23
+    unit = (threefry.bits(key, shape) >> 9).astype(jnp.float32) * 2.0**-23
     return jnp.maximum(low, unit * (high - low) + low)
 
 
 def normal(key: Array, shape: tuple[int, ...]) -> Array:
     inside = uniform(key, shape, -1 + 2.0**-24)
-    return jax.lax.optimization_barrier(math.sqrt(2) * jax.lax.erf_inv(inside))
+    return once(math.sqrt(2) * jax.lax.erf_inv(inside))
 
 
 def gumbel(key: Array, shape: tuple[int, ...]) -> Array:
     return -jnp.log(-jnp.log(uniform(key, shape, 2.0**-126)))
-
-
-def _bits(key: Array, shape: tuple[int, ...]) -> Array:
-    return _hashed(key, jnp.arange(math.prod(shape)), jnp.bitwise_xor).reshape(shape)
-
-
-def _as_key(left: Array, right: Array) -> Array:
-    return jnp.stack([left, right], axis=-1)
-
-
-@functools.partial(jax.jit, static_argnums=2)
-def _hashed(key: Array, numbers: ArrayLike, combine: Callable[[Array, Array], Array]) -> Array:
-    """Threefry-2×32 (Salmon et al. 2011) of each number, with its two words combined."""
-    words = jax.lax.optimization_barrier(jax.random.key_data(key))
-    schedule = words[0], words[-1], words[0] ^ words[-1] ^ _KEY_PARITY
-    left, right = schedule[0], jnp.asarray(numbers).astype(jnp.uint32) + schedule[1]
-    for block in range(1, 6):
-        for rotation in _ROTATIONS[(block - 1) % 2]:
-            left = left + right
-            right = left ^ (right << rotation | right >> 32 - rotation)
-        left, right = left + schedule[block % 3], right + schedule[(block + 1) % 3] + block
-    return jax.lax.optimization_barrier(combine(left, right))

@@ -12,7 +12,7 @@ from jax import Array
 from numpy.typing import ArrayLike, DTypeLike
 
 from jaxrl.core import randomness
-from jaxrl.errors import JaxrlError
+from jaxrl.core.errors import JaxrlError
 
 Space: TypeAlias = Any
 """A `Discrete`, a `Box`, or a tuple or dict of spaces."""
@@ -40,6 +40,11 @@ class Discrete:
     def dtype(self) -> np.dtype:
         return np.dtype(np.int32)
 
+    @property
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest and the highest value."""
+        return np.array(0, np.int32), np.array(self.n - 1, np.int32)
+
     def sample(self, key: Array, batch_shape: tuple[int, ...] = ()) -> Array:
         """Uniformly random values."""
         return jax.random.randint(key, batch_shape, 0, self.n, self.dtype)
@@ -66,6 +71,10 @@ class Box:
 
     def __repr__(self) -> str:
         return f"Box({self.low.min():g}, {self.high.max():g}, {self.shape}, {self.dtype})"
+
+    @property
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.low, self.high
 
     def sample(self, key: Array, batch_shape: tuple[int, ...] = ()) -> Array:
         unit = randomness.uniform(key, batch_shape + self.shape, -1.0, 1.0)

@@ -1,15 +1,43 @@
 """The contract between an environment and the training loop."""
 
 import abc
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
 from jaxrl.core.component import Component
 from jaxrl.core.spaces import Space
 from jaxrl.core.types import Outcome, PyTree
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from PIL.Image import Image
+
+    from jaxrl.results.results import Results
+
+
+class Criterion(NamedTuple):
+    """A bar for one of an environment's grades. A run that misses a `decisive` one has failed the task."""
+
+    name: str
+    meaning: str
+    grade: str
+    at_least: float | None = None
+    at_most: float | None = None
+    decisive: bool = True
+
+    def is_met(self, grades: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Whether each run meets it. A grade of NaN does not."""
+        values = grades[self.grade]
+        low, high = (
+            (-np.inf if self.at_least is None else self.at_least),
+            (np.inf if self.at_most is None else self.at_most),
+        )
+        return (low <= values) & (values <= high)
 
 
 class Environment(Component, abc.ABC):
@@ -57,3 +85,18 @@ class Environment(Component, abc.ABC):
     def solved_return(self) -> float | None:
         """The mean return at which the task counts as solved, if there is an accepted one."""
         return None
+
+    @property
+    def grade_criteria(self) -> tuple[Criterion, ...]:
+        """What a run's grades must reach. The summary counts the runs that meet each."""
+        return ()
+
+    def draw_frame(self, world: PyTree, obs: PyTree) -> "Image | np.ndarray":
+        """A picture of one moment for `play`, from NumPy values: a Pillow image, or RGB bytes as [row, column, 3]."""
+        from jaxrl.envs import canvas
+
+        return canvas.observed_image(self.observation_space, obs)
+
+    def draw_results(self, results: "Results") -> dict[str, "Figure"]:
+        """Figures of one arm's results, by name. The report shows them, and the command saves each as NAME.png."""
+        return {}

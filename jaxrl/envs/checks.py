@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 
 from jaxrl.core import spaces
+from jaxrl.core.errors import JaxrlError
 from jaxrl.core.spaces import Space
 from jaxrl.core.types import Outcome, PyTree
 from jaxrl.envs.base import Environment
-from jaxrl.errors import JaxrlError
 
 
-def check_environment(env: Environment) -> None:
+def check_contract(env: Environment) -> None:
     """Raise `JaxrlError` if what `env` returns does not match its spaces, or changes type between reset and step."""
     jax.eval_shape(_check, env)
 

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+from collections.abc import Callable, Container
 from typing import Any, NamedTuple
 
 import jax
@@ -10,14 +11,27 @@ import numpy as np
 from jax import Array
 
 from jaxrl.core import spaces
-from jaxrl.core.component import derived, setting
+from jaxrl.core.component import derived, override_below, setting
+from jaxrl.core.errors import JaxrlError, unknown
 from jaxrl.core.spaces import Box, Discrete, Space
 from jaxrl.core.types import Outcome, PyTree
 from jaxrl.envs.base import Environment
-from jaxrl.errors import JaxrlError, unknown
 
 # These return floats that are only ever 0 or 1. As booleans they take a quarter of the replay.
 _BINARY_IMAGES = {f"{game}-MinAtar" for game in ("Asterix", "Breakout", "Freeway", "Seaquest", "SpaceInvaders")}
+_SOLVED_RETURNS = {
+    "CartPole-v1": 475.0,
+    "Acrobot-v1": -100.0,
+    "MountainCar-v0": -110.0,
+    "MountainCarContinuous-v0": 90.0,
+}
+# gymnax stores these beside the parameters that they follow from.
+_DERIVED: dict[str, dict[str, Callable[[Any], Any]]] = {
+    "gymnax.environments.classic_control.cartpole": {
+        "total_mass": lambda params: params.masscart + params.masspole,
+        "polemass_length": lambda params: params.masspole * params.length,
+    }
+}
 
 
 class _Signature(NamedTuple):
@@ -37,15 +51,21 @@ class Gymnax(Environment):
         vars(self)["env"] = _registered_name(self.env) or self.env
         if not hasattr(self._env, "default_params"):
             raise JaxrlError(f"Gymnax needs a registered name or a gymnax environment, not {self.env!r}")
-        params = self._env.default_params if self.params is None else self.params
-        if isinstance(params, dict):
-            params = self.replace(params=None).override({f"params.{k}": v for k, v in params.items()}).params
+        defaults = self._env.default_params
+        if isinstance(self.params, dict):
+            given = {f"params.{name}": value for name, value in self.params.items()}
+            params = _following(override_below(defaults, "params.", given), defaults, keep=self.params)
+        else:
+            params = defaults if self.params is None else _following(self.params, defaults)
         vars(self)["params"] = params
         vars(self)["_signature"] = self._find_signature()
 
     def replace(self, **changes: Any) -> "Gymnax":
-        stale_params = {"params": None} if changes.get("env", self.env) != self.env else {}
-        return super().replace(**stale_params | changes)
+        if changes.get("env", self.env) != self.env:
+            changes = {"params": None} | changes
+        elif type(changes.get("params")) is type(self.params):
+            changes["params"] = _following(changes["params"], self.params)
+        return super().replace(**changes)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Gymnax) and _same_trees(self, other)
@@ -57,6 +77,14 @@ class Gymnax(Environment):
     @property
     def action_space(self) -> Space:
         return self._signature.action_space
+
+    @property
+    def solved_return(self) -> float | None:
+        """Gymnasium's threshold for the task, which holds only for episodes of the usual length."""
+        if not isinstance(self.env, str) or self.env not in _SOLVED_RETURNS:
+            return None
+        is_usual = _is_same(self.params.max_steps_in_episode, self._env.default_params.max_steps_in_episode)
+        return _SOLVED_RETURNS[self.env] if is_usual else None
 
     def reset(self, key: Array) -> tuple[PyTree, PyTree]:
         obs, world = self._env.reset(key, self.params)
@@ -123,6 +151,20 @@ def to_gymnax(env: Environment) -> tuple[Any, Any]:
         raise JaxrlError(f"gymnax has one agent and one reward, and {type(env).__name__} has several")
     exported = Exported(env)
     return exported, exported.default_params
+
+
+def _following(params: Any, before: Any, keep: Container[str] = ()) -> Any:
+    """`params`, with each derived one that was left as it was `before` worked out from the new values."""
+    rules = {name: rule for kind in type(params).__mro__ for name, rule in _DERIVED.get(kind.__module__, {}).items()}
+    for name, rule in rules.items():
+        left_alone = name not in keep and _is_same(getattr(params, name), getattr(before, name))
+        if left_alone and not _is_same(rule(params), rule(before)):
+            params = params.replace(**{name: rule(params)})
+    return params
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    return a is b or (not isinstance(a, jax.core.Tracer) and not isinstance(b, jax.core.Tracer) and bool(a == b))
 
 
 def _with_real_dtype(space: Box | Discrete, obs: jax.ShapeDtypeStruct, is_binary: bool) -> Space:

@@ -5,11 +5,13 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from PIL.Image import Image
 
 from jaxrl.core import randomness
 from jaxrl.core.component import setting
 from jaxrl.core.spaces import Box, Discrete, Space
 from jaxrl.core.types import HybridAction, Outcome
+from jaxrl.envs import canvas
 from jaxrl.envs.base import Environment
 
 ACCELERATE, TURN, BRAKE = range(3)
@@ -67,6 +69,14 @@ class Moving(Environment):
         motion = [*world.position, world.speed, jnp.cos(world.heading), jnp.sin(world.heading)]
         task = [*world.target, _distance(world), _distance(world) < self.target_radius, world.time / self.max_steps]
         return jnp.array(motion + task, jnp.float32)
+
+    def draw_frame(self, world: MovingWorld, obs: Array) -> Image:
+        picture = canvas.Canvas(1.0)
+        picture.disc(world.target, self.target_radius, canvas.PALE_GREEN)
+        nose = world.position + 0.09 * np.array([np.cos(world.heading), np.sin(world.heading)])
+        picture.line(world.position, nose, 0.015, "black")
+        picture.disc(world.position, 0.035, canvas.RED)
+        return picture.image
 
 
 def _distance(world: MovingWorld) -> Array:

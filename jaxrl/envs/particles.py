@@ -6,13 +6,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from PIL.Image import Image
 
 from jaxrl.core import randomness
 from jaxrl.core.component import setting
+from jaxrl.core.errors import JaxrlError
 from jaxrl.core.spaces import Box, Discrete, Space
 from jaxrl.core.types import Outcome, PyTree
+from jaxrl.envs import canvas
 from jaxrl.envs.base import Environment
-from jaxrl.errors import JaxrlError
 
 _DT = 0.1
 _DAMPING = 0.25
@@ -93,6 +95,9 @@ class Spread(Particles):
             jnp.concatenate([part.reshape(self.num_agents, part.size // self.num_agents) for part in parts], 1)
         )
 
+    def draw_frame(self, world: ParticleWorld, obs: PyTree) -> Image:
+        return _draw(world, self.radius, canvas.BLUE, ["black"] * self.num_agents)
+
     def _offsets(self, position: Array) -> Array:
         """From each agent to each of the others."""
         others = np.nonzero(~np.eye(self.num_agents, dtype=bool))[1].reshape(self.num_agents, self.num_agents - 1)
@@ -127,6 +132,22 @@ class SpeakerListener(Particles):
         assert world.goal is not None and world.message is not None
         colour = 0.15 + 0.5 * jax.nn.one_hot(world.goal, 3, dtype=jnp.float32)
         return colour, jnp.concatenate([world.velocity[0], (world.landmarks - world.position).ravel(), world.message])
+
+    def draw_frame(self, world: ParticleWorld, obs: PyTree) -> Image:
+        assert world.goal is not None
+        return _draw(
+            world, 0.1, canvas.COLOURS[int(world.goal)], canvas.COLOURS
+        )  # the listener wears its goal's colour
+
+
+def _draw(world: ParticleWorld, radius: float, colour: str, landmark_colours: list[str]) -> Image:
+    picture = canvas.Canvas(1.5)
+    for position in world.position:
+        picture.disc(position, radius, colour)
+    for landmark, own_colour in zip(world.landmarks, landmark_colours, strict=False):
+        picture.disc(landmark, 0.055, "white")
+        picture.disc(landmark, 0.045, own_colour)
+    return picture.image
 
 
 def _scatter(key: Array, agents: int, landmarks: int) -> ParticleWorld:

@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
+from PIL.Image import Image
 
 from jaxrl.core import randomness
 from jaxrl.core.component import setting
 from jaxrl.core.spaces import Box
 from jaxrl.core.types import Outcome
+from jaxrl.envs import canvas
 from jaxrl.envs.base import Environment
 
 
@@ -58,6 +60,13 @@ class Pendulum(Environment):
 
     def observe(self, world: PendulumWorld) -> Array:
         return jnp.stack([jnp.cos(world.angle), jnp.sin(world.angle), world.velocity])
+
+    def draw_frame(self, world: PendulumWorld, obs: Array) -> Image:
+        picture, tip = canvas.Canvas(1.3), (-obs[1], obs[0])
+        picture.line((0, 0), tip, 0.1, canvas.RED)
+        picture.disc(tip, 0.05, canvas.RED)
+        picture.disc((0, 0), 0.07, "black")
+        return picture.image
 
 
 def _wrap(angle: Array) -> Array:

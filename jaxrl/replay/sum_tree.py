@@ -4,12 +4,12 @@ A tree is a list of levels from the root's children down to the weights. Wide no
 one vectorized step. A parent is always summed afresh from its children, so that rounding errors cannot build up.
 """
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jaxrl.core import randomness
+from jaxrl.kernels.control import once
 
 _WIDTH = 32
 
@@ -25,7 +25,7 @@ def assign(tree: list[Array], indices: Array, weights: Array) -> list[Array]:
     nodes, slots = jnp.divmod(indices, _WIDTH)
     levels = [tree[-1].at[nodes, slots].set(0.0).at[nodes, slots].max(weights)]
     for level in reversed(tree[:-1]):
-        sums = levels[0][jax.lax.optimization_barrier(nodes)].sum(axis=1)
+        sums = levels[0][once(nodes)].sum(axis=1)
         nodes, slots = jnp.divmod(nodes, _WIDTH)
         levels.insert(0, level.at[nodes, slots].set(sums))
     return levels
@@ -37,7 +37,7 @@ def draw(key: Array, tree: list[Array], count: int) -> tuple[Array, Array]:
     slots, indices = jnp.arange(_WIDTH, dtype=jnp.int32)[None], jnp.zeros(count, jnp.int32)
     # A fresh number at each level reaches rows that one float32 could not tell apart.
     for level, uniform in zip(tree, randomness.uniform(key, (len(tree), count)), strict=True):
-        children = level[jax.lax.optimization_barrier(indices)]
+        children = level[once(indices)]
         before = jnp.matmul(children, earlier, precision="highest")
         point = uniform * (before[:, -1] + children[:, -1])
         indices = indices * _WIDTH + jnp.max(jnp.where((children > 0) & (before <= point[:, None]), slots, 0), axis=1)

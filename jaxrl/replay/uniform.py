@@ -10,10 +10,11 @@ from jax.typing import ArrayLike
 
 from jaxrl.core import spaces
 from jaxrl.core.component import Component, setting
+from jaxrl.core.errors import JaxrlError
 from jaxrl.core.randomness import indices_below
 from jaxrl.core.spaces import Space
 from jaxrl.core.types import Batch, PyTree, Transition
-from jaxrl.errors import JaxrlError
+from jaxrl.kernels.control import once
 from jaxrl.replay.storage import Layout
 
 
@@ -106,6 +107,6 @@ class Replay(Component):
 
 
 def _read(state: ReplayState, rows: Array) -> Transition:
-    rows = jax.lax.optimization_barrier(rows)  # else XLA works out the row again for each of its words
+    rows = once(rows)  # else XLA works out the row again for each of its words
     columns = [column.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False) for column in state.columns]
     return state.layout.unpack(columns)

@@ -1,15 +1,21 @@
 """Bayesian search in batches, on Optuna's tree-structured Parzen estimator."""
 
+import contextlib
+import functools
 import itertools
+import sqlite3
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState
+from sqlalchemy import NullPool
+from sqlalchemy.exc import DBAPIError
 
+from jaxrl.core.errors import JaxrlError
 from jaxrl.search.ranges import Dimension, Range
 
 Settings: TypeAlias = dict[str, Any]
@@ -48,11 +54,7 @@ def search(
     distributions = {path: _distribution(each) for path, each in space.items()}
     known = [trial for trial in tried if _lies_within(trial.settings, space)]
 
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    try:
-        storage = f"sqlite:///{database}" if database else None
-        stored = optuna.create_study(study_name="search", storage=storage, direction="maximize", load_if_exists=True)
+    with _study(database) as stored:
         for first in range(0, trials, batch):
             numbers = range(first, min(first + batch, trials))
             done = stored.get_trials(deepcopy=False, states=[TrialState.COMPLETE])
@@ -63,9 +65,26 @@ def search(
                 new = [_finished(params, distributions, score) for params, score in zip(asked, scores, strict=True)]
                 stored.add_trials(new[len(done) - first :])
         done = stored.get_trials(deepcopy=False, states=[TrialState.COMPLETE])[:trials]
+    return tried + [Trial("search", _decode(trial.params, space), trial.values[0]) for trial in done]
+
+
+@contextlib.contextmanager
+def _study(database: Path | None) -> Iterator[optuna.Study]:
+    verbosity, storage = optuna.logging.get_verbosity(), None
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        if database:  # the path goes past the URL, in which ? and % have meanings
+            connect = functools.partial(sqlite3.connect, database)
+            storage = optuna.storages.RDBStorage("sqlite://", engine_kwargs={"creator": connect, "poolclass": NullPool})
+        yield optuna.create_study(study_name="search", storage=storage, direction="maximize", load_if_exists=True)
+    except (DBAPIError, optuna.exceptions.StorageInternalError) as error:
+        cause = getattr(error, "orig", None) or getattr(error.__cause__, "orig", error)
+        remedy = (
+            "; delete it and repeat this, which trains no trial again" if type(cause) is sqlite3.DatabaseError else ""
+        )
+        raise JaxrlError(f"cannot use {database}: {cause}{remedy}") from None
     finally:
         optuna.logging.set_verbosity(verbosity)
-    return tried + [Trial("search", _decode(trial.params, space), trial.values[0]) for trial in done]
 
 
 def _ask(

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from jaxrl.core.coercion import coerce
-from jaxrl.errors import JaxrlError
+from jaxrl.core.errors import JaxrlError
 
 Scale: TypeAlias = Literal["linear", "log", "integer"]
 

@@ -2,28 +2,33 @@
 
 import contextlib
 import dataclasses
-import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from jaxrl import config
-from jaxrl.analysis.comparison import score_runs
+import numpy as np
+
+from jaxrl.analysis.scores import score_arms
+from jaxrl.config import spelling
+from jaxrl.config.descriptions import NeedsOriginalError, describe
+from jaxrl.config.differences import tell_apart
+from jaxrl.config.recipes import Recipe
 from jaxrl.core.coercion import coerce, coerce_count
-from jaxrl.descriptions import NeedsOriginalError, brief, describe, differences
-from jaxrl.errors import JaxrlError
-from jaxrl.experiment import Experiment
-from jaxrl.reporting.statistics import Estimate, estimate_iqm
-from jaxrl.reporting.summary import show, show_estimate
-from jaxrl.running import files
-from jaxrl.running.folder import Folder
-from jaxrl.running.hardware import Shard
-from jaxrl.running.request import MAX_ARMS
-from jaxrl.running.results import Results
-from jaxrl.running.train import PathLike, train
+from jaxrl.core.component import list_settings
+from jaxrl.core.errors import JaxrlError
+from jaxrl.core.printing import printable
+from jaxrl.results.results import Results
+from jaxrl.results.text import show, show_estimate
+from jaxrl.runner.request import MAX_ARMS
+from jaxrl.runner.train import train
 from jaxrl.search.bayesian import Settings, Trial, search
 from jaxrl.search.ranges import Dimension, Range
+from jaxrl.search.study import Study
+from jaxrl.stats.estimates import Estimate, estimate_iqm
+from jaxrl.store import files
+from jaxrl.store.files import PathLike
+from jaxrl.training.experiment import Experiment
 
 FIRST_TUNING_SEED = 2**31  # far from the seeds that users report on
 
@@ -39,17 +44,18 @@ class Tuning:
     trials: list[Trial]
 
     def __str__(self) -> str:
-        chosen = [
-            f"  {path} = {show(v) if isinstance(v, float) else brief(describe(v))}" for path, v in self.settings.items()
-        ]
-        score = f"Its objective on fresh seeds, IQM: {show_estimate(self.score)}"
-        return "\n".join([f"The best of {len(self.trials):,} trials:", *chosen, score, str(self.results.summary())])
+        lines = [f"The best of {len(self.trials):,} trials:"]
+        for path, value in self.settings.items():
+            tried = [describe(each[path]) for each in [self.settings, *(trial.settings for trial in self.trials)]]
+            lines.append(f"  {path} = {show(value) if isinstance(value, float) else tell_apart(tried)[0]}")
+        lines += [f"Its objective on fresh seeds, IQM: {show_estimate(self.score)}", str(self.results.summary())]
+        return printable("\n".join(lines))
 
     __repr__ = __str__
 
 
 def tune(
-    experiment: Experiment,
+    experiment: Experiment | Recipe,
     space: Mapping[str, Dimension],
     *,
     trials: int = 64,
@@ -74,45 +80,52 @@ def tune(
     counts = {"trials": trials, "seeds": seeds, "batch": batch, "final_seeds": final_seeds}
     trials, seeds, batch, final_seeds = (coerce_count(name, value) for name, value in counts.items())
     objective = coerce("objective", objective, Literal["final", "auc"])
-    _check_space(experiment, space, grid)
-    home = None if out is None else Path(out).expanduser()
+    _check_space(experiment, space, grid, objective)
+    home, refusals = None if out is None else Path(out).expanduser(), []
 
-    def run(name: str, chosen: Experiment, seeds: Any, sweep: list[Settings] | None = None) -> Results:
-        return train(
-            chosen, seeds, sweep=sweep, out=home and home / name, progress=progress, shard=(0, 1) if home else None
-        )
+    def run(name: str, chosen: Experiment | Recipe, seeds: Any, sweep: list[Settings] | None = None) -> Results:
+        return train(chosen, seeds, sweep=sweep, out=home and home / name, progress=progress)
 
-    def scores_of(name: str, settings: list[Settings]) -> list[float]:
-        distinct = {repr(each): each for each in settings}
-        results = run(name, experiment, range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + seeds), list(distinct.values()))
-        means = dict(zip(distinct, (score_runs(arm, objective).mean() for arm in results.by_arm()), strict=True))
-        return [float(means[repr(each)]) for each in settings]
+    def scores_of(name: str, trials: list[Settings]) -> list[float]:
+        """A trial whose values do not fit together scores −∞, like one that diverged."""
+        keys: list[str] = []
+        sound: dict[str, Settings] = {}
+        for settings in trials:
+            try:
+                checked = list_settings(experiment.override(settings))
+                keys.append(repr(describe([checked[path][0] for path in settings])))
+                sound.setdefault(keys[-1], settings)
+            except JaxrlError as error:
+                keys.append("")
+                refusals.append(error)
+        tuning_seeds = range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + seeds)
+        arms = run(name, experiment, tuning_seeds, list(sound.values())).by_arm() if sound else []
+        means = {key: float(_scores(arm, objective).mean()) for key, arm in zip(sound, arms, strict=True)}
+        return [means.get(key, -math.inf) for key in keys]
 
-    ranges = {
-        path: list(dataclasses.astuple(each)) if isinstance(each, Range) else each for path, each in space.items()
-    }
-    study = {
-        "experiment": experiment,
-        "space": ranges,
-        "seeds": seeds,
-        "batch": batch,
-        "grid": grid,
-        "objective": objective,
-    }
-    with _opened(home, describe(study)):
+    study = Study.of(experiment, space, {"seeds": seeds, "batch": batch, "grid": grid, "objective": objective})
+    with study.holding(home) if home else contextlib.nullcontext():
         tried = search(scores_of, space, trials, batch, grid, home and home / "study.sqlite")
         number, winner = max(enumerate(tried), key=lambda pair: pair[1].score)
         if not math.isfinite(winner.score):
+            if refusals:
+                raise JaxrlError(f"every trial diverged or was refused: {refusals[0]}")
             raise JaxrlError("every trial diverged; search lower learning rates")
         best = experiment.override(winner.settings)
         results = run(f"best-trial-{number}", best, final_seeds)
         if home:
             with contextlib.suppress(NeedsOriginalError):  # a file cannot hold the user's own classes
-                config.write_toml(best, home / "best.toml")
-    return Tuning(winner.settings, best, estimate_iqm(score_runs(results, objective)), results, tried)
+                files.write_text(home / "best.toml", spelling.as_toml(best))
+    return Tuning(winner.settings, best, estimate_iqm(_scores(results, objective)), results, tried)
 
 
-def _check_space(experiment: Experiment, space: Mapping[str, Dimension], grid: int | None) -> None:
+def _scores(arm: Results, objective: Literal["final", "auc"]) -> np.ndarray:
+    return score_arms([arm], objective)[0][0]
+
+
+def _check_space(
+    experiment: Experiment | Recipe, space: Mapping[str, Dimension], grid: int | None, objective: str
+) -> None:
     if not space:
         raise JaxrlError("there is nothing to tune; give a range or a list of choices for at least one setting")
     if grid is not None and coerce_count("grid", grid) < 3:
@@ -120,27 +133,9 @@ def _check_space(experiment: Experiment, space: Mapping[str, Dimension], grid: i
     for path, each in space.items():
         if not isinstance(each, Range | list) or not each:
             raise JaxrlError(f"{path} needs a jaxrl.Range or a list of at least one choice, not {each!r}")
+        if objective == "auc" and path in ("steps", "evaluations"):
+            raise JaxrlError(f"areas under curves with other {path} do not compare; tune it for the final return")
         for value in each.grid(7) if isinstance(each, Range) else each:
             experiment.override({path: value})
     if grid and math.prod(grid if isinstance(each, Range) else len(each) for each in space.values()) > MAX_ARMS:
-        raise JaxrlError(f"the grid has more than the limit of {MAX_ARMS:,} settings")
-
-
-@contextlib.contextmanager
-def _opened(home: Path | None, study: dict[str, Any]) -> Iterator[None]:
-    """Hold the folder for this study, unless it belongs to another."""
-    if home is None:
-        yield
-        return
-    path = home / "tuning.json"
-    if path.exists():
-        with files.reading(path, "tune into a new folder"):
-            changed = differences(json.loads(path.read_text(encoding="utf-8")), study)
-        if changed:
-            raise JaxrlError(f"{home} holds another study ({'; '.join(changed[:8])}); choose a new folder")
-    elif taken := [name for name in ("run.json", "best.toml", "study.sqlite") if (home / name).exists()]:
-        raise JaxrlError(f"{home} already has a {taken[0]} that is not this study's; choose a new folder")
-    with Folder(home).claim(Shard(0, 1)):
-        with files.replacing(path) as file:
-            file.write(json.dumps(study, indent=1).encode())
-        yield
+        raise JaxrlError(f"the grid has more than the limit of {MAX_ARMS:,} arms")

@@ -6,7 +6,7 @@ from quick import MAZE, made_up
 
 import jaxrl
 from jaxrl.analysis import findings
-from jaxrl.analysis.scoring import RandomPlay, play_randomly
+from jaxrl.analysis.playing import RandomPlay, play_randomly
 from jaxrl.envs import GridWorld, Pendulum, RandomMaze
 
 DDPG = jaxrl.Experiment(Pendulum(), jaxrl.DDPG(gamma=0.9), 1200)

@@ -1,4 +1,5 @@
 import csv
+import re
 import subprocess
 import sys
 
@@ -9,7 +10,6 @@ from PIL import Image
 from quick import MAZE, joined, made_up, train
 
 import jaxrl
-from jaxrl.analysis import animation
 from jaxrl.envs import GridWorld, Moving, Pendulum, SpeakerListener, Spread
 
 HOSTILE = ["<script>alert(1)</script>", "=1+1", r"$\notmath{$", "_hidden"]
@@ -44,7 +44,7 @@ def test_an_animation_has_a_frame_for_each_step(results, tmp_path):
 
 @pytest.mark.parametrize("env", [Pendulum(), Spread(), SpeakerListener(), Moving()], ids=lambda env: type(env).__name__)
 def test_a_drawing_follows_the_world(env):
-    first, second = (animation._draw(env, *jax.device_get(jax.jit(env.reset)(jax.random.key(k)))) for k in (0, 1))
+    first, second = (env.draw_frame(*jax.device_get(jax.jit(env.reset)(jax.random.key(k)))) for k in (0, 1))
     assert first.tobytes() != second.tobytes()
 
 
@@ -73,5 +73,5 @@ def test_tensorboard_logs_stay_inside_their_folder(tmp_path):
     pytest.importorskip("tensorboardX")
     jaxrl.export_tensorboard(made_up([[0, 1]], "../up"), tmp_path / "logs")
     (log,) = tmp_path.rglob("events*")
-    assert log.relative_to(tmp_path).parts[:3] == ("logs", "_._up", "seed-0")
+    assert re.fullmatch(r"logs/_\._up-\w{8}/seed-0", log.parent.relative_to(tmp_path).as_posix())
     assert log.read_bytes().count(b"return") == 2

@@ -7,7 +7,7 @@ from quick import MAZE, joined, made_up
 from scipy import stats
 
 import jaxrl
-from jaxrl.reporting import contrasts, statistics
+from jaxrl.stats import contrasts, estimates
 
 SHAPES = {
     "skewed": lambda generator, size: -generator.lognormal(0, 1, size),
@@ -18,22 +18,22 @@ SHAPES = {
 @pytest.mark.parametrize("seeds", [1, 2, 3, 4, 7, 100])
 def test_the_iqm_is_the_trimmed_mean(seeds):
     scores = np.random.default_rng(seeds).normal(size=(seeds, 3))
-    np.testing.assert_allclose(statistics.iqm(scores), stats.trim_mean(scores, 0.25))
+    np.testing.assert_allclose(estimates.iqm(scores), stats.trim_mean(scores, 0.25))
 
 
 def test_resampling_by_weights_matches_a_plain_bootstrap():
     generator = np.random.default_rng(0)
     scores = generator.exponential(size=30)
     plain = stats.trim_mean(generator.choice(scores, (30, 4000)), 0.25)
-    assert stats.ks_2samp(statistics.resampled_iqms(scores), plain).statistic < 0.04
+    assert stats.ks_2samp(estimates.resampled_iqms(scores), plain).statistic < 0.04
 
 
 @pytest.mark.parametrize("seeds", [16, 64])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_intervals_cover_the_truth(shape, seeds):
     generator = np.random.default_rng(1)
-    truth = statistics.iqm(SHAPES[shape](generator, 2_000_000))
-    low, high = statistics.interval(statistics.resampled_iqms(SHAPES[shape](generator, (seeds, 2000))), seeds)
+    truth = estimates.iqm(SHAPES[shape](generator, 2_000_000))
+    low, high = estimates.interval(estimates.resampled_iqms(SHAPES[shape](generator, (seeds, 2000))), seeds)
     assert 0.92 <= np.mean((low <= truth) & (truth <= high)) <= 0.985
 
 
@@ -47,18 +47,18 @@ def test_equal_settings_are_rarely_called_different(shape, paired, monkeypatch):
 
 
 def test_equal_scores_one_seed_and_diverged_runs_give_sensible_summaries():
-    assert statistics.estimate_iqm([0.93] * 9) == pytest.approx((0.93, 0.93, 0.93))
-    assert "no interval from one seed" in str(made_up([1.0]).summary())
+    assert estimates.estimate_iqm([0.93] * 9) == pytest.approx((0.93, 0.93, 0.93))
+    assert "no interval from under 8 seeds" in str(made_up([1.0]).summary())
     summary = made_up([np.nan, 1, 2, 3, 4, 5, 6, 7]).summary()
     assert (summary.iqm.value, summary.worst, summary.diverged, summary.solved.hits) == (3.5, -np.inf, 1, 7)
-    lost = made_up([np.nan] * 4).summary()
+    lost = made_up([np.nan] * 8).summary()
     assert lost.iqm == (-np.inf,) * 3
     assert json.loads(json.dumps(lost.to_dict(), allow_nan=False))["arms"][0]["iqm"]["value"] is None
 
 
 @pytest.mark.parametrize("hits", [0, 7, 20])
 def test_a_share_has_the_exact_interval(hits):
-    assert statistics.share(np.arange(20) < hits)[3:] == pytest.approx(tuple(stats.binomtest(hits, 20).proportion_ci()))
+    assert estimates.share(np.arange(20) < hits)[3:] == pytest.approx(tuple(stats.binomtest(hits, 20).proportion_ci()))
 
 
 def test_holm_by_hand():

@@ -7,16 +7,16 @@ import pytest
 from quick import MAZE, MAZE_FLAGS, bits, train
 
 import jaxrl
-from jaxrl.cli import arguments, commands
+from jaxrl.cli import arguments, compile_cache
 from jaxrl.cli.main import _parse, main
-from jaxrl.presets import PRESETS
+from jaxrl.config.presets import PRESETS
 
 
 @pytest.fixture
 def say(capsys, monkeypatch, tmp_path):
     """Runs a command in an empty folder, and gives what it printed."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(commands, "_cache_compiles", lambda: None)
+    monkeypatch.setattr(compile_cache, "turn_on", lambda: None)
 
     def run(*words):
         main(list(map(str, words)))

@@ -6,10 +6,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jaxrl
-from jaxrl import JaxrlError, config
+from jaxrl import JaxrlError
 from jaxrl.cli import arguments, main
-from jaxrl.descriptions import describe, rebuild
-from jaxrl.presets import PRESETS
+from jaxrl.config import sources, spelling
+from jaxrl.config.descriptions import describe, rebuild
+from jaxrl.config.presets import PRESETS
 
 
 def from_flags(*words):
@@ -20,8 +21,8 @@ def assert_round_trips(experiment, path):
     stored = experiment
     for _ in range(5):
         stored = rebuild(json.loads(json.dumps(describe(stored))))
-    config.write_toml(experiment, path)
-    assert stored == jaxrl.read_experiment(path) == from_flags(*config.as_flags(experiment)) == experiment
+    path.write_text(spelling.as_toml(experiment), encoding="utf-8")
+    assert stored == jaxrl.read_experiment(path) == from_flags(*spelling.as_flags(experiment)) == experiment
 
 
 @pytest.mark.parametrize("name", PRESETS)
@@ -66,7 +67,7 @@ def test_flags_as_people_type_them():
 def test_a_file_saved_on_windows_starts_from_a_preset_and_flags_win(tmp_path):
     text = 'preset = "pendulum"\nsteps = 5000\n[agent]\ngamma = 0.9\ntau = 0.1\n[sweep]\nenv.mass = [1, 2]\n'
     (tmp_path / "run.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
-    found = config.read_config(tmp_path / "run.toml", {"agent.tau": 0.2})
+    found = sources.read_config(tmp_path / "run.toml", {"agent.tau": 0.2})
     assert found.experiment == jaxrl.preset("pendulum", {"steps": 5000, "agent.gamma": 0.9, "agent.tau": 0.2})
     assert found.sweep == {"env.mass": [1, 2]}
 

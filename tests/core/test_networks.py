@@ -6,7 +6,7 @@ from probes import KEY
 
 from jaxrl import Box, Discrete
 from jaxrl.core import networks
-from jaxrl.core.products import affine
+from jaxrl.kernels.products import affine
 
 pytestmark = pytest.mark.usefixtures("strict_ranks")
 

@@ -5,7 +5,7 @@ import pytest
 from probes import Counter
 
 from jaxrl import JaxrlError, envs
-from jaxrl.envs.checks import check_environment
+from jaxrl.envs.checks import check_contract
 
 OURS = [
     *(envs.GridWorld(observation=observation) for observation in ("coordinates", "raw", "one-hot", "view")),
@@ -25,7 +25,7 @@ def test_reset_and_step_fit_the_spaces_and_each_other(env, x64):
     if x64 and env in ("DiscountingChain-bsuite", "Freeway-MinAtar", "GaussianBandit-misc"):
         pytest.skip("gymnax's own code mixes 32 and 64 bits here")
     with jax.enable_x64(x64):
-        assert check_environment(envs.Gymnax(env) if isinstance(env, str) else env) is None
+        assert check_contract(envs.Gymnax(env) if isinstance(env, str) else env) is None
 
 
 @pytest.mark.parametrize(
@@ -45,4 +45,4 @@ def test_a_broken_contract_is_named(spoil, cause):
             return spoil(*super().step(key, world, action))
 
     with pytest.raises(JaxrlError, match=cause):
-        check_environment(Broken())
+        check_contract(Broken())

@@ -7,7 +7,7 @@ import pytest
 
 import jaxrl
 from jaxrl.cli import arguments, main
-from jaxrl.config import read_config
+from jaxrl.config.sources import read_config
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -53,6 +53,7 @@ def test_maze_file(run, tmp_path):
     ("name", "ending"),
     [
         ("sweep_then_tune.py", r"The best of 24 trials:\n  agent.critic_learning_rate = 0\.0"),
+        ("variants.py", r"Munchausen: .*\n.*\n.*\n  differs in +agent Munchausen against DQN$"),
         ("multi_agent.py", r"For landmark [012] the speaker says word [012], and the listener's first move is [0-4]"),
         ("hybrid_actions.py", r"First it chooses to (accelerate|turn|brake), with parameters \["),
     ],

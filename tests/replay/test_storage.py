@@ -5,8 +5,8 @@ import pytest
 from probes import KEY
 
 from jaxrl import Box, Discrete, Replay
-from jaxrl.core import randomness
 from jaxrl.core.randomness import indices_below
+from jaxrl.kernels import threefry
 from jaxrl.replay.storage import Layout
 
 
@@ -41,5 +41,5 @@ def test_indices_cover_their_range_evenly_and_stay_inside_it(limit):
 
 @pytest.mark.parametrize("limit", [10, 2**24 + 1, 2**28])
 def test_the_extreme_random_bits_give_the_first_and_the_last_row(limit, monkeypatch):
-    monkeypatch.setattr(randomness, "_bits", lambda *_: np.uint32([0, 2**32 - 1]))
+    monkeypatch.setattr(threefry, "bits", lambda *_: np.uint32([0, 2**32 - 1]))
     assert indices_below(KEY, 2, limit).tolist() == [0, limit - 1]

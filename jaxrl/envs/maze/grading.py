@@ -1,7 +1,6 @@
 """How well action values solve one map, from every start at once."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
@@ -9,13 +8,18 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxrl.core.types import PyTree
+from jaxrl.envs.base import Criterion
 from jaxrl.envs.maze.exact import GOAL_REWARD, MOVES
+from jaxrl.envs.maze.rules import MazeRules, MazeWorld
 
-if TYPE_CHECKING:
-    from jaxrl.envs.maze.rules import Maze, MazeWorld
+CRITERIA = (
+    Criterion("reaches_goal", "reaches the goal in at least 80% of episodes", "success", at_least=0.8),
+    Criterion("short_path", "path at most 1.5× the shortest", "path_ratio", at_most=1.5),
+    Criterion("q_falls", "max Q falls with distance (ρ ≤ −0.8)", "q_correlation", at_most=-0.8, decisive=False),
+)
 
 
-def q_table(maze: "Maze", world: "MazeWorld", q_values: Callable[[PyTree], Array]) -> Array:
+def q_table(maze: MazeRules, world: MazeWorld, q_values: Callable[[PyTree], Array]) -> Array:
     """The values of the true task as [row, column, action]: what was learned, plus any shaping potential."""
 
     def row_of(cells: Array) -> Array:
@@ -26,7 +30,7 @@ def q_table(maze: "Maze", world: "MazeWorld", q_values: Callable[[PyTree], Array
 
 
 def grade_map(
-    maze: "Maze", world: "MazeWorld", q_values: Callable[[PyTree], Array], gamma: ArrayLike
+    maze: MazeRules, world: MazeWorld, q_values: Callable[[PyTree], Array], gamma: ArrayLike
 ) -> dict[str, Array]:
     """The measures that `docs/mazes.md` describes. A path ratio is NaN if no path reaches the goal."""
     q = q_table(maze, world, q_values).reshape(-1, len(MOVES))
@@ -52,11 +56,11 @@ def grade_map(
     }
 
 
-def _all_cells(maze: "Maze") -> Array:
+def _all_cells(maze: MazeRules) -> Array:
     return jnp.stack(list(jnp.indices(maze.shape, jnp.int32)), axis=-1)
 
 
-def _successors(maze: "Maze", world: "MazeWorld") -> Array:
+def _successors(maze: MazeRules, world: MazeWorld) -> Array:
     def follow(cell: Array, action: Array) -> Array:
         row, column = maze.step(jax.random.key(0), maze.world_at(cell, world.walls), action)[0].position
         return row * maze.shape[1] + column

@@ -9,11 +9,12 @@ import numpy as np
 from jax import Array
 
 from jaxrl.core.component import setting
+from jaxrl.core.errors import JaxrlError
 from jaxrl.envs.maze import exact
+from jaxrl.envs.maze.base import Maze
 from jaxrl.envs.maze.exact import GOAL_REWARD, Cell
 from jaxrl.envs.maze.map_files import read_map
-from jaxrl.envs.maze.rules import Maze, MazeWorld
-from jaxrl.errors import JaxrlError
+from jaxrl.envs.maze.rules import MazeWorld
 
 
 class GridWorld(Maze):

@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from jaxrl.core.errors import JaxrlError
 from jaxrl.envs.maze.rules import MAX_SIDE
-from jaxrl.errors import JaxrlError
 
 _MAX_BYTES = 2**20
 _SEPARATORS = ",;\t"

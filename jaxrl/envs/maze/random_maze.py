@@ -9,10 +9,11 @@ from jax import Array
 
 from jaxrl.core import randomness
 from jaxrl.core.component import setting, setting_fields
+from jaxrl.core.errors import JaxrlError
+from jaxrl.envs.maze.base import Maze
 from jaxrl.envs.maze.exact import Cell
 from jaxrl.envs.maze.gridworld import GridWorld
-from jaxrl.envs.maze.rules import Maze, MazeWorld, Observation
-from jaxrl.errors import JaxrlError
+from jaxrl.envs.maze.rules import MazeWorld, Observation
 
 _MAX_SIDE = 32  # a row of the map is one 32-bit word
 

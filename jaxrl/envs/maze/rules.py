@@ -1,7 +1,6 @@
 """The moves, rewards, observations and starts that every maze shares."""
 
 import abc
-from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import jax
@@ -15,7 +14,6 @@ from jaxrl.core.spaces import Box, Discrete, Space
 from jaxrl.core.types import Outcome, PyTree
 from jaxrl.envs.base import Environment
 from jaxrl.envs.maze.exact import GOAL_REWARD, MOVES, Cell
-from jaxrl.envs.maze.grading import grade_map
 
 MAX_SIDE = 256
 
@@ -28,7 +26,7 @@ class MazeWorld(NamedTuple):
     walls: Array | None = None  # only where the map changes between episodes
 
 
-class Maze(Environment):
+class MazeRules(Environment):
     """Walk to the goal: +1 on reaching it, which terminates, and −`step_cost` for every other step.
 
     Actions 0 to 3 are up, down, left and right. A move into an edge or an obstacle stays in place.
@@ -121,13 +119,6 @@ class Maze(Environment):
     def tally(self, world: MazeWorld) -> dict[str, Array]:
         rows, columns = (jnp.arange(side) == index for side, index in zip(self.shape, world.position, strict=True))
         return {"visits": rows[:, None] & columns[None]}
-
-    def grade(self, keys: Array, q_values: Callable[[PyTree], Array], gamma: ArrayLike) -> dict[str, Array]:
-        worlds = jax.vmap(self.reset)(keys)[0]
-        if worlds.walls is None:  # there is only one map
-            worlds = jax.tree.map(lambda stacked: stacked[:1], worlds)
-        grades = jax.lax.map(lambda world: grade_map(self, world, q_values, gamma), worlds)
-        return jax.tree.map(jnp.nanmean, grades)
 
     def potential_at(self, world: MazeWorld) -> Array:
         """Φ, which is 0 at the goal."""

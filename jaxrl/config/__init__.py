@@ -1,0 +1,1 @@
+"""Experiments by name and as data: the catalog, descriptions, presets and TOML."""

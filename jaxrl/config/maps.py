@@ -1,0 +1,61 @@
+"""An experiment that is fitted to the map in a file."""
+
+import os
+from collections.abc import Container, Mapping
+from typing import Any
+
+import optax
+
+from jaxrl.agents import DQN
+from jaxrl.core.component import list_settings
+from jaxrl.core.errors import JaxrlError
+from jaxrl.envs import GridWorld
+from jaxrl.replay import Replay
+from jaxrl.training.experiment import Experiment
+
+_SHOWN = ["env.observation", "env.starts", "env.max_steps", "agent.gamma", "agent.hidden", "steps"]
+_CHOICE_OF_LEARNER = {
+    f"agent.{name}" for name in ("hidden", "network", "optimizer", "learning_rate", "normalize_observations")
+}
+
+
+def experiment_for(path: str | os.PathLike[str], changes: Mapping[str, Any]) -> Experiment:
+    """Derive what `changes` leaves open."""
+    if "env" in changes and not (isinstance(changes["env"], type) and issubclass(changes["env"], GridWorld)):
+        raise JaxrlError(f"the map {path} and the setting env both give an environment; leave one out")
+    on_map = {name: changes[f"env.{name}"] for name in ("start", "goal", "max_steps") if f"env.{name}" in changes}
+    return _fit_to_map(GridWorld.from_file(path, **on_map), changes).override(changes)
+
+
+def derivation(path: str | os.PathLike[str], experiment: Experiment, leave_out: Container[str] = ()) -> str:
+    """A line about the map and the main settings."""
+    env, settings = experiment.env, list_settings(experiment)
+    assert isinstance(env, GridWorld)
+    shown = ", ".join(f"{name}={settings[name][0]}" for name in _SHOWN if name in settings and name not in leave_out)
+    return f"{path}: {env.shape[0]}×{env.shape[1]}, shortest path {env.shortest_path}. Using {shown}"
+
+
+def _fit_to_map(env: GridWorld, changes: Mapping[str, Any]) -> Experiment:
+    """In a long maze a wrong move costs about 0.01 of value, which is less than the jitter of Adam on hidden layers.
+
+    One layer on one-hot cells, trained by plain gradient descent, has no jitter. A user who changes any of that gets
+    a hidden layer and Adam, with n-step returns to widen the gap.
+    """
+    distances = env.distances[env.distances > 0]
+    cells, depth = len(distances), int(distances.max())
+    base = Experiment(
+        env.replace(observation="one-hot", starts="random"),
+        DQN(gamma=round(1 - 0.5 / max(depth, 5), 6), target_period=1, double=True),
+        max(20_000, round(cells * (200 + 2 * depth), -3)),
+        Replay(max(20_000, 200 * cells)),
+        batch_size=32,
+        eval_episodes=1,
+    ).override({path: changes[path] for path in ("steps", "batch_size") if path in changes})
+    base = base.override({"agent.epsilon_decay_steps": max(1, base.steps // 3)})
+    if _CHOICE_OF_LEARNER & changes.keys() or changes.get("env.observation", "one-hot") != "one-hot":
+        deep = {"agent.hidden": (64,), "agent.learning_rate": 3e-4, "agent.final_rate_share": 0.1, "replay.n_step": 4}
+        return base.override(deep)
+    # A value moves by 2 × rate × its share of the batch, and short episodes fill a batch with the same few moves.
+    rate = round(min(base.batch_size / 4, float(distances.mean()) / 2), 2)
+    exact = {"agent.hidden": (), "agent.optimizer": optax.sgd, "agent.learning_rate": rate, "agent.epsilon_end": 0.3}
+    return base.override(exact)

@@ -1,0 +1,109 @@
+"""An experiment as a command or a file gives it: a starting point, and settings on top."""
+
+import dataclasses
+import functools
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from jaxrl.agents import DDPG, DQN, MADDPG, Agent, HybridDDPG
+from jaxrl.agents.noise import Noise
+from jaxrl.config import catalog, maps
+from jaxrl.config.importing import imported
+from jaxrl.config.presets import make_preset
+from jaxrl.core import spaces
+from jaxrl.core.component import Component, is_part_class, override_below, successor
+from jaxrl.core.errors import JaxrlError, unknown
+from jaxrl.envs import Environment, Gymnax
+from jaxrl.replay import Replay
+from jaxrl.training.experiment import Experiment
+
+PART_KINDS: dict[str, type[Component]] = {"env": Environment, "agent": Agent, "replay": Replay, "agent.noise": Noise}
+_DEFAULT_AGENTS = {"discrete": DQN, "continuous": DDPG, "hybrid": HybridDDPG, "multi-agent": MADDPG}
+_DEFAULT_STEPS = 100_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """Stands in for an experiment in a sweep or a search.
+
+    Each arm is made from the start, so it equals what the command would make with the arm's values as flags.
+    """
+
+    preset: str | None = None
+    maze: Path | None = None
+    written: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # in a file
+    flags: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    _said: set[str] = dataclasses.field(default_factory=set)
+
+    @functools.cached_property
+    def experiment(self) -> Experiment:
+        return self.override({})
+
+    def override(self, changes: Mapping[str, Any]) -> Experiment:
+        settings = _on_top(self.written, {**self.flags, **changes})
+        if self.preset is None and self.maze is None:
+            return _from_environment(settings)
+        experiment = make_preset(self.preset or "maze", settings, self.maze)
+        if self.maze and (line := maps.derivation(self.maze, experiment, changes)) not in self._said:
+            self._said.add(line)
+            print(line, file=sys.stderr)
+        return experiment
+
+
+def resolve(path: str, value: Any) -> Any:
+    """The part, class or optimizer that `value` names, where `path` takes one; any other value unchanged."""
+    if names_code(path, value):
+        return _own_part(value)
+    if isinstance(value, str) and path in PART_KINDS:
+        return catalog.part_named(value, PART_KINDS[path])
+    if isinstance(value, str) and path == "agent.optimizer":
+        if value not in catalog.OPTIMIZERS:
+            raise unknown("optimizer", value, catalog.OPTIMIZERS)
+        return catalog.OPTIMIZERS[value]
+    return value
+
+
+def resolve_choices(path: str, values: list[Any]) -> list[Any]:
+    """A variant keeps the settings of the part that it replaces. So then does its parent, for a fair comparison."""
+    choices = [resolve(path, value) for value in values]
+    parents = {parent for choice in choices if is_part_class(choice) for parent in choice.__mro__[1:]}
+    return [type(choice) if isinstance(choice, Component) and type(choice) in parents else choice for choice in choices]
+
+
+def names_code(path: str, value: Any) -> bool:
+    return path in PART_KINDS and isinstance(value, str) and ":" in value
+
+
+def _on_top(written: Mapping[str, Any], later: Mapping[str, Any]) -> dict[str, Any]:
+    """A part that the file names goes with its settings when it is replaced. A variant takes them over."""
+    kept, later = dict(written), dict(later)
+    for path in PART_KINDS:
+        if path in kept and path in later:
+            below = {name: kept.pop(name) for name in list(kept) if name.startswith(f"{path}.")}
+            if is_part_class(later[path]):
+                earlier = successor(kept[path], None) if is_part_class(kept[path]) else kept[path]
+                later[path] = successor(later[path], override_below(earlier, f"{path}.", below))
+            elif path == "env":
+                kept.pop("solved_return", None)
+    return kept | later
+
+
+def _from_environment(settings: Mapping[str, Any]) -> Experiment:
+    env = successor(settings["env"], None) if is_part_class(settings.get("env")) else settings.get("env")
+    if not isinstance(env, Environment):
+        raise JaxrlError("name a preset, a TOML file or an environment; `jaxrl presets` lists the presets")
+    # The environment's own settings come first, since they may decide its spaces.
+    env = override_below(env, "env.", settings)
+    agent = _DEFAULT_AGENTS[spaces.action_kind(spaces.as_space(env.action_space)) or "discrete"]()
+    rest = {path: value for path, value in settings.items() if path.partition(".")[0] != "env"}
+    return Experiment(env, agent, _DEFAULT_STEPS).override(rest)
+
+
+def _own_part(name: str) -> Any:
+    found = imported(name)
+    if is_part_class(found):
+        return found
+    found = found() if callable(found) else found
+    return Gymnax(found) if hasattr(found, "default_params") else found

@@ -1,0 +1,44 @@
+"""What environments draw their frames with."""
+
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageColor, ImageDraw
+
+from jaxrl.core import networks
+from jaxrl.core.errors import JaxrlError
+from jaxrl.core.spaces import Space
+
+SIDE = 360  # pixels
+RED, GREEN, BLUE, PALE_GREEN = "#d1495b", "#2a9d8f", "#30638e", "#81b29a"
+COLOURS = [RED, GREEN, BLUE, "#edae49", "#8e5ea2", "#7f7f7f", "#e07a5f", "#3d405b", PALE_GREEN, "#000000"]
+
+
+class Canvas:
+    """A square picture of the plane from −reach to reach, with y upward."""
+
+    def __init__(self, reach: float) -> None:
+        self.image = Image.new("RGB", (SIDE, SIDE), "white")
+        self._pen, self._scale = ImageDraw.Draw(self.image), SIDE / (2 * reach)
+
+    def disc(self, centre: Any, radius: float, colour: str) -> None:
+        self._pen.circle(self._pixel(centre), max(radius * self._scale, 2), fill=colour)
+
+    def line(self, start: Any, end: Any, width: float, colour: str) -> None:
+        self._pen.line([self._pixel(start), self._pixel(end)], fill=colour, width=max(1, round(width * self._scale)))
+
+    def _pixel(self, point: Any) -> tuple[float, float]:
+        return SIDE / 2 + self._scale * float(point[0]), SIDE / 2 - self._scale * float(point[1])
+
+
+def grid(cells: np.ndarray, colours: list[str]) -> np.ndarray:
+    """A pixel for each cell, whose number picks its colour."""
+    palette = np.array([ImageColor.getrgb(colour) for colour in colours], np.uint8)
+    return palette[cells % len(palette)]
+
+
+def observed_image(space: Space, obs: np.ndarray) -> np.ndarray:
+    if not networks.is_image(space):
+        raise JaxrlError("play needs an environment that has a draw_frame method or image observations")
+    shown = np.where(obs.any(axis=-1), obs.shape[-1] - obs[..., ::-1].argmax(axis=-1), 0)  # the top channel that is lit
+    return grid(shown, ["white", *COLOURS])

@@ -1,1 +1,0 @@
-"""Statistics, summaries and plots of plain arrays."""

@@ -1,0 +1,1 @@
+"""Finished runs, and how they are shown."""

@@ -1,0 +1,278 @@
+"""The results of many runs."""
+
+import functools
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrl.agents import AgentState
+from jaxrl.config.descriptions import describe, has_own_code
+from jaxrl.config.differences import are_alike
+from jaxrl.core.coercion import coerce
+from jaxrl.core.errors import JaxrlError, unknown
+from jaxrl.core.spaces import map_space
+from jaxrl.core.types import PyTree
+from jaxrl.results.summary import ArmSummary, Summary
+from jaxrl.stats import curves as curve_scores
+from jaxrl.store.arms import Arm
+from jaxrl.store.files import Arrays
+from jaxrl.store.records import Columns, Run, Which
+from jaxrl.store.weights import fill_leaves, state_template
+from jaxrl.training.experiment import Experiment
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+class Timing(NamedTuple):
+    """Seconds that a call of `train` spent tracing and compiling, and then training, evaluating and saving tiles."""
+
+    compiling: float
+    training: float
+
+
+class Results:
+    """One row for each run, ordered by arm and then by seed.
+
+    Curves are [run, evaluation]. NaN marks a missing value: the returns of a run once it has diverged, a training
+    return before any episode has ended, and the tail of an arm with fewer evaluations than another.
+    """
+
+    def __init__(self, runs: Sequence[Run], missing: Sequence[tuple[Arm, int]] = ()) -> None:
+        self.runs, self._missing = list(runs), list(missing)
+        self.timing: Timing | None = None
+        self.trained = 0  # by the call of `train` that returned these; the others came from its folder
+
+    def __len__(self) -> int:
+        return len(self.runs)
+
+    def __repr__(self) -> str:
+        return f"<Results: {len(self):,} runs>"
+
+    def __getitem__(self, arm: str) -> "Results":
+        """The runs of a named arm."""
+        return self.where(arm=arm)
+
+    @functools.cached_property
+    def returns(self) -> np.ndarray:
+        """The mean greedy return at each evaluation."""
+        return self._stack(lambda columns: columns.curves["returns"])
+
+    @functools.cached_property
+    def steps(self) -> np.ndarray:
+        """The environment steps before each evaluation. An arm with fewer evaluations repeats its last."""
+        return np.fmax.accumulate(self._stack(lambda columns: columns.steps), axis=-1).astype(np.int64)
+
+    @functools.cached_property
+    def metrics(self) -> dict[str, np.ndarray]:
+        """The other curves. Those of training are means since the evaluation before."""
+        return {
+            name: curves
+            for name, curves in self._stack_all(lambda columns: columns.curves).items()
+            if name != "returns"
+        }
+
+    @functools.cached_property
+    def grades(self) -> dict[str, np.ndarray]:
+        """The environment's exact checks of each run's last weights. Mazes have them."""
+        return self._stack_all(lambda columns: columns.grades)
+
+    @functools.cached_property
+    def tallies(self) -> dict[str, np.ndarray]:
+        """The environment's counts over each run's training, such as a maze's `visits`."""
+        return self._stack_all(lambda columns: columns.tallies)
+
+    @property
+    def final_returns(self) -> np.ndarray:
+        """The return at each run's last evaluation."""
+        return self._stack(lambda columns: columns.curves["returns"][:, -1])
+
+    @property
+    def mean_returns(self) -> np.ndarray:
+        """The mean of each run's curve over its steps: the area under the curve, in units of return."""
+        return curve_scores.area(self.steps, self.returns)
+
+    @property
+    def solved(self) -> np.ndarray:
+        """Whether each evaluation reached the experiment's solved return, as [run, evaluation]."""
+        thresholds = [run.arm.threshold for run in self.runs]
+        if None in thresholds:
+            raise JaxrlError("solving needs a threshold; set solved_return in the experiment")
+        return self.returns >= np.array(thresholds, float)[:, None]
+
+    @property
+    def steps_to_solve(self) -> np.ndarray:
+        """The step of each run's first solved evaluation, or one evaluation past the budget if it has none."""
+        return curve_scores.first_success(self.steps, self.solved)
+
+    @property
+    def best_returns(self) -> np.ndarray:
+        """The return of each run's best weights, on fresh episodes."""
+        return self._stack(lambda columns: columns.best_return)
+
+    @property
+    def best_steps(self) -> np.ndarray:
+        """The step at which each run's best weights were found."""
+        return self._stack(lambda columns: columns.best_step)
+
+    @property
+    def seeds(self) -> np.ndarray:
+        """The seed of each run."""
+        return self._stack(lambda columns: columns.seed)
+
+    @property
+    def diverged(self) -> np.ndarray:
+        """Whether each run's weights, loss or return stopped being finite."""
+        return self._stack(lambda columns: columns.diverged).astype(bool)
+
+    @property
+    def cut_off(self) -> float:
+        """The share of the last evaluations' episodes that had not ended after a million steps."""
+        shares = [run.record.columns.curves.get("eval_cut_off") for run in self.runs]
+        return float(
+            np.mean([0.0 if each is None else each[run.row, -1] for each, run in zip(shares, self.runs, strict=True)])
+        )
+
+    @property
+    def tile_widths(self) -> np.ndarray:
+        """Pass a run's width to `train` as `tile` to repeat it bit for bit."""
+        return self._stack(lambda columns: columns.tile_width)
+
+    @property
+    def settings(self) -> list[dict[str, Any]]:
+        """Each run's swept values by path, and its arm's name under "arm"."""
+        return [run.arm.settings for run in self.runs]
+
+    @property
+    def missing(self) -> list[tuple[dict[str, Any], int]]:
+        """The settings and the seed of each run that was asked for and has not finished."""
+        return [(arm.settings, seed) for arm, seed in self._missing]
+
+    @property
+    def arm(self) -> Arm:
+        """The one arm that all these runs share."""
+        arms = {run.arm for run in self.runs}
+        if not arms:
+            raise JaxrlError("no run has finished yet")
+        if len(arms) > 1:
+            raise JaxrlError(f"these results hold {len(arms)} arms; choose one with where(...) or by name")
+        return arms.pop()
+
+    @property
+    def experiment(self) -> Experiment:
+        """The experiment that all these runs share."""
+        return self.arm.experiment
+
+    def by_arm(self) -> list["Results"]:
+        """The results of each arm that has a finished run."""
+        runs: dict[Arm, list[Run]] = {}
+        missing: dict[Arm, list[tuple[Arm, int]]] = {}
+        for run in self.runs:
+            runs.setdefault(run.arm, []).append(run)
+        for pair in self._missing:
+            missing.setdefault(pair[0], []).append(pair)
+        return [Results(own, missing.get(arm, ())) for arm, own in runs.items()]
+
+    def where(self, settings: Mapping[str, Any] | None = None, /, **named: Any) -> "Results":
+        """The runs with these values: `where({"agent.tau": 0.01})`, `where(arm="sac")` or `where(seed=3)`."""
+        kept = [(run.arm, run.seed) for run in self.runs] + self._missing
+        for name, value in {**(settings or {}), **named}.items():
+            arms = {arm: describe(arm.settings[name]) for arm in {arm for arm, _ in kept} if name in arm.settings}
+            if name != "seed" and not arms:
+                raise unknown("swept setting", name, {"seed", *(path for arm, _ in kept for path in arm.settings)})
+            wanted, values = describe(value), [seed for _, seed in kept] if name == "seed" else arms.values()
+            matching = {arm for arm, found in arms.items() if are_alike(found, wanted)}
+            kept = [(arm, seed) for arm, seed in kept if (seed == wanted if name == "seed" else arm in matching)]
+            if not kept:
+                raise JaxrlError(
+                    f"no run has {name} = {value!r}; there are {', '.join(sorted(set(map(repr, values)))[:12])}"
+                )
+        chosen = set(kept)
+        runs = [run for run in self.runs if (run.arm, run.seed) in chosen]
+        return Results(runs, [pair for pair in self._missing if pair in chosen])
+
+    def agent_state(self, run: int, which: Which = "last") -> AgentState:
+        """The weights of the run in row `run`, as a state for the agent's `act` and `q_values`."""
+        chosen = self.run(run)
+        template = state_template(chosen.arm.experiment)
+        params = fill_leaves(template.params, chosen.weights(coerce("which", which, Which)))
+        return template._replace(params=jax.tree.map(jnp.asarray, params))
+
+    def policy(self, run: int = 0, which: Which = "last") -> Callable[[PyTree], PyTree]:
+        """The greedy policy of the run in row `run`, from an observation to an action. `jit` and `vmap` work on it."""
+        arm, state = self.run(run).arm, self.agent_state(run, which)
+        # A shared program might have been traced from an earlier version of the user's code.
+        act = jax.jit(functools.partial(_act)) if has_own_code(arm.description["agent"]) else _shared_act
+        return functools.partial(act, arm.experiment.agent, state)
+
+    def summary(self) -> Summary:
+        """For each arm: the IQM of the final return with its interval, the share solved and the count diverged."""
+        return Summary(list(map(ArmSummary.of, self.by_arm())), len(self._missing))
+
+    def plot(
+        self, path: str | os.PathLike[str] | BinaryIO | None = None, metric: str = "returns", axes: "Axes | None" = None
+    ) -> "Figure":
+        """Draw each arm's IQM curve with its 95% interval, on `axes` or a new figure. With a path, save it."""
+        from jaxrl.results import plots
+
+        curves = [plots.Curve(*each.curve(metric), int(each.diverged.sum())) for each in self.by_arm()]
+        return plots.saved(plots.curves_figure(curves, metric, axes), path)
+
+    def curve(self, metric: str = "returns") -> tuple[str, np.ndarray, np.ndarray]:
+        """One arm's label, its steps, and a metric's [run, evaluation] values."""
+        if metric != "returns" and metric not in self.metrics:
+            raise unknown("metric", metric, ["returns", *self.metrics])
+        return self.arm.label, self.steps[0], self._stack(lambda columns: columns.curves[metric])
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A row for each run and evaluation, with the settings, the seed, the step, the return and every metric."""
+        import pandas as pd
+
+        counts = np.array([run.record.columns.steps.shape[1] for run in self.runs], int)
+        real = np.arange(counts.max(initial=0)) < counts[:, None]
+        runs = pd.DataFrame(self.settings, index=range(len(self))).assign(seed=self.seeds, diverged=self.diverged)
+        curves = {"step": self.steps, "return": self.returns} | self.metrics
+        frame = runs.loc[runs.index.repeat(counts)].reset_index(names="run")
+        return frame.assign(**{name: values.reshape(real.shape)[real] for name, values in curves.items()})
+
+    def run(self, run: int) -> Run:
+        """The run in row `run`."""
+        if not -len(self) <= coerce("run", run, int) < len(self):
+            raise JaxrlError(f"there is no run {run}: these results have {len(self)} rows, numbered from 0")
+        return self.runs[int(run)]
+
+    def _stack_all(self, group: Callable[[Columns], Arrays]) -> dict[str, np.ndarray]:
+        records = {id(run.record): run.record for run in self.runs}.values()
+        names = dict.fromkeys(name for record in records for name in group(record.columns))
+        return {name: self._stack(lambda columns, name=name: group(columns).get(name)) for name in names}
+
+    def _stack(self, column: Callable[..., np.ndarray | None]) -> np.ndarray:
+        """A column over runs, padded with NaN where arms differ in its shape or lack it."""
+        found = [column(run.record.columns) for run in self.runs]
+        values: list[Any] = [
+            None if each is None else each[run.row] for each, run in zip(found, self.runs, strict=True)
+        ]
+        shapes = {None if value is None else value.shape for value in values}
+        if len(shapes) <= 1:
+            return np.array(values)
+        padded = np.full(
+            (len(values), *np.max([shape for shape in shapes if shape is not None], axis=0).astype(int)), np.nan
+        )
+        for row, value in enumerate(values):
+            if value is not None:
+                corner: Any = (row, *map(slice, value.shape))
+                padded[corner] = value
+        return padded
+
+
+def _act(agent: Any, state: AgentState, obs: PyTree) -> PyTree:
+    return agent.act(state, map_space(lambda _, part: jnp.asarray(part), state.observation_space, obs))  # or lists
+
+
+_shared_act = jax.jit(_act)

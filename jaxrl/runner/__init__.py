@@ -1,0 +1,1 @@
+"""From a request to trained tiles, on the host."""

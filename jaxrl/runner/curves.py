@@ -1,0 +1,47 @@
+"""The points that one evaluation adds to a tile's curves."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxrl.store.files import Arrays
+from jaxrl.training.evaluation import Score
+
+_FRAME_COLUMNS = ("run", "arm", "seed", "diverged", "step", "steps", "return")  # of `Results.to_frame`
+
+
+class Stretch(NamedTuple):
+    """The training since the evaluation before, with its sums."""
+
+    steps: int
+    updates: int
+    acting: Arrays
+    learning: Arrays
+
+
+def points(score: Score, diverged: np.ndarray, stretch: Stretch, schedules: Arrays) -> Arrays:
+    """A value for each run, by the name of its curve."""
+    acting, returns = stretch.acting, np.where(diverged, np.nan, score.returns)
+    found = {"returns": returns} | {
+        f"eval_{name}": each for name, each in score._asdict().items() if "returns" not in name
+    }
+    if score.agent_returns.shape[1] > 1:
+        found |= {f"return_agent_{i}": np.where(diverged, np.nan, each) for i, each in enumerate(score.agent_returns.T)}
+    with np.errstate(invalid="ignore"):  # 0 / 0 is a missing value: no episode ended, or no update was made
+        found |= {
+            "train_return": acting["return"] / acting["episodes"],
+            "train_terminated": acting["terminations"] / acting["episodes"],
+            "episodes": acting["episodes"],
+            "rewarding": acting["rewarding"] / stretch.steps,
+        }
+        _join(found, {name: total / stretch.updates for name, total in stretch.learning.items()}, "agent_")
+    _join(found, schedules, "schedule_")
+    return found
+
+
+def _join(found: Arrays, named_by_user: Arrays, prefix: str) -> None:
+    """Add curves, with `prefix` before any name that is taken."""
+    for name, values in named_by_user.items():
+        while name in found or name in _FRAME_COLUMNS or name.startswith("return_agent_"):
+            name = prefix + name
+        found[name] = values

@@ -1,0 +1,145 @@
+"""Fitting a request to a folder, and cutting its runs into tiles: a few runs under one `vmap`."""
+
+import dataclasses
+import functools
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from typing import Any
+
+from jaxrl.core.errors import JaxrlError
+from jaxrl.envs.checks import check_contract
+from jaxrl.runner import hardware, sizing
+from jaxrl.runner.request import Request, Shard
+from jaxrl.runner.sizing import Footprint
+from jaxrl.store.admission import OtherExperimentError
+from jaxrl.store.arms import Arm
+from jaxrl.store.folder import Checkpoint, Folder
+from jaxrl.store.identity import Code, program_key
+from jaxrl.store.manifest import Manifest
+from jaxrl.store.names import RunId, tile_name
+from jaxrl.training.experiment import Experiment
+
+
+@dataclasses.dataclass(frozen=True)
+class Group:
+    """Arms that differ only in traced settings, and so share one compiled program."""
+
+    arms: tuple[int, ...]
+    width: int
+    experiment: Experiment = dataclasses.field(compare=False)  # of the first arm
+    code: Code = dataclasses.field(compare=False)
+    footprint: Footprint = dataclasses.field(compare=False)
+
+    def __hash__(self) -> int:
+        return hash((self.arms[0], self.width))
+
+    @functools.cached_property
+    def chunk_steps(self) -> int:
+        return sizing.chunk_steps(self.experiment, self.footprint, self.width)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Tile:
+    group: Group
+    runs: list[RunId]
+    checkpoint: Checkpoint | None = None  # which holds these runs, and maybe others
+
+    @property
+    def padded(self) -> list[RunId]:
+        """Rounding depends on a tile's width, so a short one is filled up with repeats."""
+        return self.runs + self.runs[-1:] * (self.group.width - len(self.runs))
+
+    @functools.cached_property
+    def name(self) -> str:
+        return tile_name(self.runs, self.group.width)
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """A request as a folder numbers it."""
+
+    request: Request
+    manifest: Manifest  # with the request in it
+    arms: dict[int, Arm]
+    unchecked: bool  # whether other versions may hide a change of code
+    groups: list[Group]
+
+    @classmethod
+    def of(cls, request: Request, folder: Folder | None) -> "Plan":
+        """Writes nothing."""
+        manifest = folder.read_manifest() if folder else Manifest()
+        try:
+            arms, unchecked = request.admit_to(manifest)
+        except OtherExperimentError as error:
+            remedy = "choose a new folder, and to train these policies further give this one as init"
+            raise OtherExperimentError(
+                f"{folder and folder.path} holds another experiment ({error}); {remedy}"
+            ) from None
+        for number in arms:
+            if request.width and (width := manifest.widths.setdefault(number, request.width)) != request.width:
+                raise JaxrlError(f"these runs were started with tile={width}, not {request.width}")
+        groups = group_arms(arms, len(request.seeds), manifest.widths)
+        manifest.widths |= {number: group.width for group in groups for number in group.arms}
+        manifest.note_versions(hardware.devices()[0].device_kind)
+        return cls(request, manifest, arms, unchecked, groups)
+
+    @property
+    def runs(self) -> list[RunId]:
+        return [(number, seed) for number in self.arms for seed in self.request.seeds]
+
+    def share(self, shard: Shard) -> list[RunId]:
+        """The runs of a shard, whatever the order in which the request names its arms and seeds."""
+        ordered = sorted(self.groups, key=lambda group: min(group.arms))
+        tiles = [tile for group in ordered for tile in _cut(group, sorted(self._runs_of(group)))]
+        return [run for tile in tiles[shard.rank :: shard.total] for run in tile.runs]
+
+    def tiles(self, runs: Sequence[RunId], folder: Folder | None) -> list[Tile]:
+        """Tiles for `runs`. Those that a checkpoint holds stay together, at its width."""
+        group_of, left, tiles = {arm: group for group in self.groups for arm in group.arms}, set(runs), []
+        orders = [order for group in self.groups for order in self._orders(group, left)]
+        for checkpoint in folder.checkpoints(self.manifest.arms, orders) if folder else ():
+            if held := [run for run in checkpoint.runs if run in left]:
+                tiles.append(Tile(dataclasses.replace(group_of[held[0][0]], width=checkpoint.width), held, checkpoint))
+                left -= set(held)
+        fresh: dict[Group, list[RunId]] = {group: [] for group in self.groups}
+        for run in runs:
+            if run in left:
+                fresh[group_of[run[0]]].append(run)
+        return tiles + [tile for group, own in fresh.items() for tile in _cut(group, own)]
+
+    def _runs_of(self, group: Group) -> list[RunId]:
+        return [(arm, seed) for arm in group.arms for seed in self.request.seeds]
+
+    def _orders(self, group: Group, unfinished: Collection[RunId]) -> list[list[RunId]]:
+        """The orders in which format 1 may have cut a group's runs: as they are asked for now, and as at first."""
+        at_first = [(arm, seed) for arm in sorted(group.arms) for seed in self.manifest.seeds[arm]]
+        return [[run for run in order if run in unfinished] for order in (self._runs_of(group), at_first)]
+
+
+def group_arms(arms: Mapping[int, Arm], num_seeds: int, widths: Mapping[int, int]) -> list[Group]:
+    """Group the arms by program. `widths` fixes the tile width of some; the others get what suits the device."""
+    members: dict[tuple[Hashable, int | None], list[int]] = {}
+    for number, arm in arms.items():
+        members.setdefault((program_key(arm.experiment), widths.get(number)), []).append(number)
+    groups = []
+    for (_, asked), numbers in members.items():
+        experiment, code = arms[numbers[0]].experiment, arms[numbers[0]].code
+        with code.traced():
+            check_contract(experiment.env)
+            footprint = sizing.measure(experiment)
+        width = sizing.choose_width(experiment, footprint, len(numbers) * num_seeds, asked)
+        groups.append(Group(tuple(numbers), width, experiment, code, footprint))
+    return groups
+
+
+def choose_workers(tiles: list[Tile], wanted: int | None) -> list[Any]:
+    """The device of each worker: one for each core or GPU, or as many as memory holds."""
+    devices = hardware.devices()
+    if devices[0].platform != "cpu":
+        return devices[:wanted][: len(tiles)]
+    largest = max(tile.group.width * tile.group.footprint.memory for tile in tiles)
+    count = min(wanted or max(hardware.cores(), len(devices)), len(tiles), max(1, sizing.usable_memory() // largest))
+    return [devices[index % len(devices)] for index in range(count)]
+
+
+def _cut(group: Group, runs: list[RunId]) -> list[Tile]:
+    return [Tile(group, runs[first : first + group.width]) for first in range(0, len(runs), group.width)]

@@ -1,0 +1,103 @@
+"""The compiled programs that train and score a tile."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxrl.agents import AgentState
+from jaxrl.core.types import PyTree
+from jaxrl.kernels import xla
+from jaxrl.kernels.stacks import map_stack
+from jaxrl.runner.plan import Group
+from jaxrl.training import evaluation, loop
+from jaxrl.training.evaluation import Score
+from jaxrl.training.experiment import Experiment
+
+
+class Best(NamedTuple):
+    """The weights with the highest evaluation so far; of equals, the latest."""
+
+    params: PyTree
+    returns: Array
+    step: Array
+
+
+class Programs(NamedTuple):
+    """Each takes stacked experiments first."""
+
+    init: Callable[..., Any]
+    advance: Callable[..., Any]
+    assess: Callable[..., Any]
+    grade: Callable[..., Any]
+
+
+def stack(experiments: Sequence[Experiment]) -> Experiment:
+    """One experiment whose leaves have an axis over runs, in 32 bits whatever JAX's default."""
+
+    def column(*values: Any) -> np.ndarray:
+        array = np.stack([np.asarray(value) for value in values])
+        return array.astype({"f": np.float32, "i": np.int32}.get(array.dtype.kind, array.dtype))[rows]
+
+    # Thousands of runs share a few experiments, and flattening one is slow.
+    _, firsts, rows = np.unique(list(map(id, experiments)), return_index=True, return_inverse=True)
+    return jax.tree.map(column, *(experiments[first] for first in firsts))
+
+
+def compile_all(groups: Iterable[Group], devices: Iterable[Any]) -> dict[tuple[Group, Any], Programs]:
+    """The programs of each group on each device, compiled side by side. JAX caches them, so asking again is cheap."""
+    with ThreadPoolExecutor() as pool:
+        pairs = itertools.product(dict.fromkeys(groups), dict.fromkeys(devices))
+        pending = {(group, device): _start(group, device, pool) for group, device in pairs}
+        return {pair: Programs(*(future.result() for future in futures)) for pair, futures in pending.items()}
+
+
+def _start(group: Group, device: Any, pool: Executor) -> list[Future[Any]]:
+    sharding, options = jax.sharding.SingleDeviceSharding(device), tuple(xla.options_for(device.platform).items())
+
+    def lower(function: Callable[..., Any], batched: tuple[Any, ...], *shared: Any, donate: int | None = None) -> Any:
+        shapes = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding), (*batched, *shared))
+        with group.code.traced():
+            return _jitted(function, len(batched), donate, options).lower(*shapes)
+
+    experiments, count = stack([group.experiment] * group.width), np.int32(0)
+    init = lower(_init, (experiments, np.zeros(group.width, np.uint32)))
+    started, (state, best) = pool.submit(init.compile), init.out_info
+    return [
+        started,
+        pool.submit(lower(loop.advance, (experiments, state), count, count, donate=1).compile),
+        pool.submit(lower(_assess, (experiments, state.agent, state.root, best), count, count, count).compile),
+        pool.submit(lower(evaluation.grade, (experiments, state.agent, state.root)).compile),
+    ]
+
+
+@functools.cache
+def _jitted(function: Callable[..., Any], batched: int, donate: int | None, options: tuple[Any, ...]) -> Any:
+    def mapped(*arguments: Any) -> Any:
+        return map_stack(function, *arguments[:batched], shared=arguments[batched:])
+
+    mapped.__name__ = function.__name__  # for profiles and XLA's logs
+    return jax.jit(mapped, donate_argnums=donate, compiler_options=dict(options))
+
+
+def _init(experiment: Experiment, seed: Array) -> tuple[loop.LoopState, Best]:
+    state = loop.init(experiment, jax.random.key(seed, impl="threefry2x32"))
+    return state, Best(jax.tree.map(jnp.copy, state.agent.params), jnp.float32(-jnp.inf), jnp.int32(0))
+
+
+def _assess(
+    experiment: Experiment, state: AgentState, root: Array, best: Best, step: Array, episodes: Array, stream: Array
+) -> tuple[Score, Array, dict[str, Array], Best]:
+    """The score, whether the run is still sound, the schedules, and the best weights."""
+    score = evaluation.score(experiment, state, root, episodes, stream)
+    # A network that is all NaN still picks actions and earns rewards, so the weights must be checked too.
+    sound = jnp.all(jnp.array([jnp.isfinite(leaf).all() for leaf in [score.returns, *jax.tree.leaves(state.params)]]))
+    better = functools.partial(jnp.where, sound & (score.returns >= best.returns))
+    best = jax.tree.map(better, Best(state.params, score.returns, step), best)
+    return score, sound, experiment.agent.schedules(step), best

@@ -1,0 +1,97 @@
+"""How large a run is, and how many of them make a tile: few enough to stay in a core's cache."""
+
+from typing import NamedTuple
+
+import jax
+
+from jaxrl.core.errors import JaxrlError
+from jaxrl.core.types import PyTree
+from jaxrl.runner import hardware
+from jaxrl.training import loop
+from jaxrl.training.experiment import Experiment
+from jaxrl.training.learning import learning_of
+
+_CACHE_BYTES = 2**23  # that a tile's step may touch before it slows down
+_TILE_BYTES = 2**28  # past this, a wider tile's replays are not worth its small gain
+_WIDEST_CPU_TILE = 16
+_FLOPS_IN_A_CALL = 1e6  # the time that launching an update's kernels takes, as arithmetic
+_FLOPS_IN_A_COMPILE = 3e11
+_FLOPS_IN_A_CHUNK = {"cpu": 2e10, "gpu": 2e13}
+_MEMORY_SHARE = 0.8
+
+
+class Footprint(NamedTuple):
+    """The size of one run."""
+
+    weights: int  # bytes
+    replay: int  # bytes
+    working: int  # bytes that a step touches
+    flops: int  # roughly, in an update
+
+    @property
+    def memory(self) -> int:
+        return self.replay + 2 * self.working
+
+
+def choose_width(experiment: Experiment, footprint: Footprint, runs: int, asked: int | None) -> int:
+    """The width that was asked for if it fits, or else what suits the device."""
+    devices, fit = hardware.devices(), usable_memory() // footprint.memory
+    if fit < (asked or 1):
+        raise JaxrlError(_too_large(footprint, asked if fit else None))
+    if asked is not None:
+        return asked
+    if devices[0].platform == "cpu":
+        return _cpu_width(footprint, experiment.updates_after(experiment.total_steps), runs, fit)
+    tiles_each = -(-runs // (fit * len(devices)))
+    return -(-runs // (tiles_each * len(devices)))
+
+
+def chunk_steps(experiment: Experiment, footprint: Footprint, width: int) -> int:
+    """The steps to train in one call. Between calls a worker reports progress and can stop."""
+    updates = _FLOPS_IN_A_CHUNK["cpu" if hardware.devices()[0].platform == "cpu" else "gpu"] / (width * footprint.flops)
+    ticks = updates * experiment.train_every / experiment.updates_per_train / experiment.num_envs
+    return max(1, min(int(ticks), 5_000)) * experiment.num_envs
+
+
+def _cpu_width(footprint: Footprint, updates: int, runs: int, fit: int) -> int:
+    """The width that finishes soonest: wide tiles share a step's overhead, and narrow ones keep every core busy."""
+    cores, flops = hardware.cores(), max(footprint.flops, _FLOPS_IN_A_CALL / 4)
+
+    def cost(width: int) -> float:
+        rounds = -(-runs // (width * cores))
+        # Powers of two recur between calls, so their programs are often compiled already.
+        compiling = _FLOPS_IN_A_COMPILE * (width.bit_count() > 1)
+        return rounds * updates * ((width + 0.25) * flops + _FLOPS_IN_A_CALL) + compiling
+
+    worthwhile = max(2, _CACHE_BYTES // footprint.working), max(4, _TILE_BYTES // footprint.memory)
+    return min(range(1, min(_WIDEST_CPU_TILE, *worthwhile, max(1, fit // cores)) + 1), key=cost)
+
+
+def measure(experiment: Experiment) -> Footprint:
+    """The size of a run, found without allocating it."""
+    state, learning = jax.eval_shape(_first_state, experiment), learning_of(experiment)
+    weights, replay = _bytes(state.agent.params), _bytes(state.replay)
+    layer_outputs = sum(leaf.size // leaf.shape[-2] for leaf in jax.tree.leaves(state.agent.params) if leaf.ndim > 1)
+    rows = learning.rows_at_once * (learning.row_bytes(state.replay) + 16 * layer_outputs)
+    working = _bytes(state.agent) + 2 * weights + rows + _bytes(state.episodes)
+    return Footprint(weights, replay, working, max(2 * weights * learning.rows_in_an_update, 1))
+
+
+def _first_state(experiment: Experiment) -> loop.LoopState:
+    return loop.init(experiment, jax.random.key(0))
+
+
+def _bytes(tree: PyTree) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
+
+
+def usable_memory() -> int:
+    return int(_MEMORY_SHARE * min(map(hardware.free_memory, hardware.devices())))
+
+
+def _too_large(footprint: Footprint, width: int | None) -> str:
+    need, cause = footprint.memory * (width or 1), "tile"
+    if width is None:
+        cause = "replay.capacity" if 2 * footprint.replay > footprint.memory else "agent.hidden or batch_size"
+    what = f"a tile of {width:,} runs" if width else "one run"
+    return f"{what} needs {need / 1e9:,.1f} GB and {usable_memory() / 1e9:,.1f} GB can be used; lower {cause}"

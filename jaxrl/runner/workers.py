@@ -1,0 +1,92 @@
+"""Threads that take tiles in turn. A compiled program releases the interpreter, so threads fill every core."""
+
+import contextlib
+import dataclasses
+import queue
+import threading
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from typing import Any
+
+from jaxrl.results.results import Timing
+from jaxrl.runner.plan import Tile
+from jaxrl.runner.programs import Programs, compile_all
+from jaxrl.runner.tile_run import TileRun
+from jaxrl.store.arms import Arm
+from jaxrl.store.claims import Claims
+from jaxrl.store.files import Arrays
+from jaxrl.store.folder import Folder
+from jaxrl.store.names import RunId
+from jaxrl.store.records import Record
+
+CHECKPOINT_SECONDS = 10.0
+_CHECKPOINT_SHARE = 0.02  # of a worker's time, at most; large replays are saved less often
+
+
+@dataclasses.dataclass
+class Workers:
+    """Trains tiles. With a folder it claims each first, passes over those that are taken, and saves the others."""
+
+    arms: Mapping[int, Arm]
+    folder: Folder | None
+    claims: Claims | None
+    first_weights: Callable[[RunId], Arrays] | None
+    report: Callable[[int, int], None]
+    on_record: Callable[[Tile, Record], None]
+    _stop: threading.Event = dataclasses.field(default_factory=threading.Event)
+
+    def train(self, tiles: list[Tile], devices: list[Any]) -> Timing:
+        """Train every tile, with a worker on each of `devices`. An interrupt first saves the tiles under way."""
+        waiting: queue.SimpleQueue[Tile] = queue.SimpleQueue()
+        for tile in tiles:
+            waiting.put(tile)
+        began = time.perf_counter()
+        # All before any training, so that a fault in the last arm does not wait for the first to finish.
+        programs = compile_all([tile.group for tile in tiles], devices)
+        compiled = time.perf_counter()
+        with ThreadPoolExecutor(len(devices)) as pool:
+            try:
+                jobs = [pool.submit(self._work, waiting, programs, device) for device in devices]
+                for job in wait(jobs, return_when=FIRST_EXCEPTION).done:
+                    job.result()
+            finally:
+                self._stop.set()
+        return Timing(compiled - began, time.perf_counter() - compiled)
+
+    def _work(self, waiting: queue.SimpleQueue[Tile], programs: Mapping[Any, Programs], device: Any) -> None:
+        while not self._stop.is_set():
+            try:
+                tile = waiting.get_nowait()
+            except queue.Empty:
+                return
+            with self.claims.claim(tile.name, tile.runs) if self.claims else contextlib.nullcontext(True) as is_ours:
+                if is_ours:
+                    self._train_tile(tile, TileRun(tile, self.arms, programs[tile.group, device], device))
+                else:
+                    self.report(0, len(tile.runs) * tile.group.experiment.total_steps)
+
+    def _train_tile(self, tile: Tile, run: TileRun) -> None:
+        self._prepare(tile, run)
+        save_at = time.monotonic() + CHECKPOINT_SECONDS
+        while not run.finished:
+            before = run.step
+            run.train_chunk()
+            self.report((run.step - before) * len(tile.runs), 0)
+            now, stopping = time.monotonic(), self._stop.is_set()
+            if self.folder and not run.finished and (stopping or now >= save_at):
+                self.folder.write_checkpoint(tile.name, run.snapshot(), tile.runs, self.arms)
+                save_at = now + max(CHECKPOINT_SECONDS, (time.monotonic() - now) / _CHECKPOINT_SHARE)
+            if stopping and not run.finished:
+                return
+        self.on_record(tile, run.record())
+
+    def _prepare(self, tile: Tile, run: TileRun) -> None:
+        # A neighbour that died since the plan was made may have left a checkpoint under the tile's own name.
+        name, held = (tile.checkpoint.name, tile.checkpoint.runs) if tile.checkpoint else (tile.name, tile.runs)
+        if self.folder and (snapshot := self.folder.read_checkpoint(name)):
+            lanes = {run_id: lane for lane, run_id in enumerate(held)}
+            run.restore(snapshot, [lanes[run_id] for run_id in tile.padded])
+            self.report(0, run.step * len(tile.runs))
+        elif self.first_weights:
+            run.start_from([self.first_weights(run_id) for run_id in tile.padded])

@@ -1,1 +1,0 @@
-"""The host side of training: tiles, workers, the run folder and results."""

@@ -1,0 +1,107 @@
+"""An arm: one experiment of a request or a folder, which is trained with every seed."""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Container, Sequence
+from typing import Any
+
+from jaxrl.config.descriptions import NeedsOriginalError, describe, fingerprint, rebuild
+from jaxrl.config.differences import ABSENT, Hints, differences, tell_apart
+from jaxrl.core.component import is_default
+from jaxrl.envs.base import Criterion
+from jaxrl.store import migrations
+from jaxrl.store.identity import Code
+from jaxrl.training.experiment import Experiment
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Arm:
+    """An experiment, and what sets it apart from the others that were trained with it."""
+
+    settings: dict[str, Any]  # its name under "arm", and its swept values by path
+    description: dict[str, Any]
+    id: str  # stays as it was when the arm first entered a folder
+    codes: tuple[Code, ...] = ()  # as each installation that trained it saw its code; the latest is last
+    threshold: float | None = None
+    criteria: tuple[Criterion, ...] = ()
+    started_from: str | None = None  # the id of the arm whose weights it began with
+    original: Experiment | None = None
+    label: str = ""
+    texts: dict[str, str] = dataclasses.field(default_factory=dict)  # each of `settings`, as the label shows it
+
+    @classmethod
+    def of(cls, experiment: Experiment, settings: dict[str, Any], code: Code, started_from: str | None = None) -> "Arm":
+        description = describe(experiment)
+        essence = [migrations.as_in_format_1(description), started_from]
+        identity = fingerprint([*essence, code.parts] if code.parts else essence)
+        criteria = tuple(experiment.env.grade_criteria)
+        return cls(
+            settings, description, identity, (code,), experiment.solved_threshold, criteria, started_from, experiment
+        )
+
+    @functools.cached_property
+    def experiment(self) -> Experiment:
+        try:
+            return self.original or rebuild(self.description)
+        except NeedsOriginalError as error:
+            remedy = "pass it again with jaxrl.load(folder, experiment), or to the command with --using MODULE:CLASS"
+            raise NeedsOriginalError(f"{error}; {remedy}") from None
+
+    @property
+    def code(self) -> Code:
+        return self.codes[-1]
+
+    @property
+    def name(self) -> str | None:
+        return self.settings.get("arm")
+
+    @property
+    def swept(self) -> dict[str, Any]:
+        return {path: value for path, value in self.settings.items() if path != "arm"}
+
+    def criteria_for(self, grades: Container[str]) -> list[Criterion]:
+        """The criteria whose grades were recorded."""
+        return [criterion for criterion in self.criteria if criterion.grade in grades]
+
+    def changed_settings(self, asked: "Arm") -> list[str]:
+        """The settings that would make `asked` train otherwise than this arm did."""
+        is_same_code = asked.code.changes_since(self.codes) == []
+        found = []
+        for each in differences(self.description, asked.description, Hints.NONE if is_same_code else Hints.LASTING):
+            is_new = each.old is ABSENT and is_default(asked.experiment, each.path)
+            is_gone = each.new is ABSENT and is_same_code
+            if not (is_new or is_gone or each.path == "solved_return"):
+                found.append(str(each))
+        return found
+
+    def changed_code(self, asked: "Arm") -> list[str]:
+        parts = [name for name in asked.code.changes_since(self.codes) or () if name != "policy"]
+        return [f"the code of {name} {type(getattr(asked.experiment, name)).__name__} has changed" for name in parts]
+
+
+def labelled(arms: Sequence[Arm]) -> list[Arm]:
+    """The arms, with labels that show how they differ. No two are equal."""
+    texts = [dict(arm.settings) for arm in arms]
+    for path in {path for arm in arms for path in arm.swept}:
+        having = [own for own in texts if path in own]
+        for own, text in zip(having, tell_apart([describe(own[path]) for own in having]), strict=True):
+            own[path] = text
+    labels = [", ".join(text if path == "arm" else f"{path}={text}" for path, text in own.items()) for own in texts]
+    return [
+        dataclasses.replace(arm, label=label, texts=own)
+        for arm, label, own in zip(arms, distinct(labels), texts, strict=True)
+    ]
+
+
+def distinct(labels: Sequence[str]) -> list[str]:
+    """The labels, with a number after each that occurs more than once."""
+    counts, taken, found = collections.Counter(labels), set(labels), []
+    numbers: collections.Counter[str] = collections.Counter()
+    for label in labels:
+        unique = label
+        while counts[label] > 1 and unique in taken:
+            numbers[label] += 1
+            unique = f"{label} #{numbers[label]}".lstrip()
+        found.append(unique)
+    return found

@@ -1,0 +1,202 @@
+"""The files of a run folder."""
+
+import contextlib
+import functools
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from jaxrl.core.errors import JaxrlError
+from jaxrl.store import files, locks, migrations
+from jaxrl.store.arms import Arm
+from jaxrl.store.files import Arrays, PathLike
+from jaxrl.store.manifest import Manifest
+from jaxrl.store.names import TILE_FILE, UNFINISHED_TILE_FILE, RunId
+from jaxrl.store.records import Columns, Record, Which
+
+_BOOKKEEPING = re.compile(r"claims|shard-\d+-of-\d+")
+_TILE_LOCK = re.compile(r"\d+-\d+-[0-9a-f]{8}\.lock")
+
+
+class Checkpoint(NamedTuple):
+    """A tile under way. Its runs are in the order of their lanes."""
+
+    name: str
+    runs: list[RunId]
+    width: int
+    step: int
+
+
+class Folder:
+    """Reads and writes one folder, which several processes may share."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path).expanduser()
+        self._root = self.path.resolve()  # weights are read later, when the working directory may have changed
+        self.manifest_path, self.journal = self._root / "run.json", self._root / "locks" / "claims"
+        self._records: dict[str, Record] = {}
+        self._ids: tuple[object, list[str]] = None, []  # of the arms, and the state of the file that they are from
+
+    def exclusive(self) -> contextlib.AbstractContextManager[bool]:
+        """Wait until no other process is changing the files that all of them share."""
+        return locks.holding(self._root, "shared", wait=True)
+
+    def holding_tile(self, name: str) -> contextlib.AbstractContextManager[bool]:
+        """Whether a tile's lock was free. Ask only within `exclusive`."""
+        return locks.holding(self._root, name, wait=False)
+
+    def read_manifest(self) -> Manifest:
+        """What the folder holds, which is nothing if it is new."""
+        names = [
+            name for name in ("summary.json", "curves.png", "tiles", "checkpoints") if (self._root / name).exists()
+        ]
+        if self.manifest_path.is_file():  # only now, since another process may be making the folder
+            return Manifest.read(self.manifest_path)
+        if names:
+            raise JaxrlError(f"{self.path} is not a run folder, and its {names[0]} would be overwritten")
+        return Manifest()
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        if (text := manifest.text()) != manifest.stored:
+            files.write_text(self.manifest_path, text)
+
+    def confirm(self, arms: Mapping[int, Arm]) -> None:
+        """Refuse to go on if the folder no longer holds these arms."""
+        try:
+            status = self.manifest_path.stat()
+        except OSError:
+            raise JaxrlError(f"{self.path} was moved or deleted during training") from None
+        state, (known, ids) = (status.st_ino, status.st_mtime_ns, status.st_size), self._ids
+        if state != known:
+            ids = [arm.id for arm in Manifest.read(self.manifest_path).arms]
+            self._ids = state, ids
+        if any(ids[number : number + 1] != [arm.id] for number, arm in arms.items()):
+            raise JaxrlError(f"{self.path} was replaced by another experiment during training")
+
+    def has_record(self, name: str) -> bool:
+        return self._tile(name).exists()
+
+    def read_records(self, arms: Sequence[Arm]) -> dict[str, Record]:
+        """Every finished tile, by name. `arms` are those of the manifest."""
+        names = sorted(path.stem for path in (self._root / "tiles").glob("*.npz"))
+        self._records = {name: self._records.get(name) or _read_record(self._tile(name), arms) for name in names}
+        return self._records
+
+    def write_record(self, name: str, record: Record, arms: Mapping[int, Arm]) -> None:
+        weights = {f"{which}/{path}": a for which in ("last", "best") for path, a in record.weights(which).items()}
+        self._write(self._tile(name), {"runs": record.columns.to_table()} | weights, record.columns.runs, arms)
+        self._records[name] = record
+        self._checkpoint(name).unlink(missing_ok=True)
+
+    def checkpoints(self, arms: Sequence[Arm], orders: Sequence[Sequence[RunId]] = ()) -> list[Checkpoint]:
+        """The tiles under way, the most advanced first. `orders` help to find the runs of those of format 1."""
+        found = []
+        for path in self._files("checkpoints", TILE_FILE):
+            if heading := self._read_checkpoint(path, lambda name: name in ("runs", "experiments", "step", "diverged")):
+                width = len(heading["diverged"])
+                if "runs" in heading:
+                    runs = [(arm, seed) for arm, seed in heading["runs"].tolist()]
+                    _check_owner(path, heading, runs, arms)
+                else:
+                    runs = migrations.runs_of_checkpoint(path.stem, width, orders)
+                found.append(Checkpoint(path.stem, runs, width, int(heading["step"])))
+        return sorted(found, key=lambda checkpoint: (-checkpoint.step, checkpoint.name))
+
+    def read_checkpoint(self, name: str) -> Arrays | None:
+        return self._read_checkpoint(self._checkpoint(name), lambda name: name not in ("runs", "experiments"))
+
+    def write_checkpoint(self, name: str, snapshot: Arrays, runs: Sequence[RunId], arms: Mapping[int, Arm]) -> None:
+        self._write(self._checkpoint(name), snapshot | {"runs": np.array(runs, np.int64)}, runs, arms)
+
+    def unreported(self) -> list[str]:
+        """The finished tiles that a callback has yet to see."""
+        return sorted(path.stem for path in (self._root / "locks").glob("*.unreported") if self.has_record(path.stem))
+
+    def mark_unreported(self, name: str, unreported: bool) -> None:
+        path = self._root / "locks" / f"{name}.unreported"
+        with files.writing(self.path):
+            if unreported:
+                path.touch()
+            else:
+                path.unlink(missing_ok=True)
+
+    def note_shard(self, rank: int, total: int) -> None:
+        with files.writing(self.path):
+            (self._root / "locks" / f"shard-{rank}-of-{total}").touch()
+
+    def has_seen_every_shard(self, total: int) -> bool:
+        return len(list((self._root / "locks").glob(f"shard-*-of-{total}"))) >= total
+
+    def write_overview(self, summary: str, draw_curves: Callable[[BinaryIO], object]) -> None:
+        """Write the summary and the picture, unless they are up to date."""
+        summary_path, curves_path = self._root / "summary.json", self._root / "curves.png"
+        with files.writing(self.path):
+            if curves_path.exists() and summary_path.exists() and summary_path.read_bytes() == summary.encode():
+                return
+        with files.replacing(curves_path) as file:
+            draw_curves(file)
+        files.write_text(summary_path, summary)
+
+    def tidy(self) -> None:
+        """Once no run is missing, drop what only resuming needs, and nothing else. Call it within `exclusive`."""
+        leftovers = [*self._files("checkpoints", TILE_FILE), *self._files("locks", _BOOKKEEPING)]
+        leftovers += [path for part in ("checkpoints", "tiles") for path in self._files(part, UNFINISHED_TILE_FILE)]
+        for path in self._files("locks", _TILE_LOCK):
+            with self.holding_tile(path.stem) as is_free:
+                if is_free:
+                    leftovers.append(path)
+        for path in leftovers:
+            path.unlink(missing_ok=True)
+
+    def _tile(self, name: str) -> Path:
+        return self._root / "tiles" / f"{name}.npz"
+
+    def _checkpoint(self, name: str) -> Path:
+        return self._root / "checkpoints" / f"{name}.npz"
+
+    def _files(self, part: str, pattern: re.Pattern[str]) -> list[Path]:
+        return [path for path in (self._root / part).glob("*") if pattern.fullmatch(path.name)]
+
+    def _write(self, path: Path, arrays: Arrays, runs: Sequence[RunId], arms: Mapping[int, Arm]) -> None:
+        own = {number: arms[number] for number, _ in runs}
+        arrays = arrays | {"experiments": np.array([own[number].id for number, _ in runs])}
+        self.confirm(own)
+        with files.replacing(path) as file:
+            np.savez(file, allow_pickle=False, **arrays)
+            self.confirm(own)
+
+    @staticmethod
+    def _read_checkpoint(path: Path, wanted: Callable[[str], bool]) -> Arrays | None:
+        try:
+            return files.read_arrays(path, wanted)
+        except JaxrlError:
+            if path.exists():
+                raise
+            return None  # there is none, or another process has just finished its runs
+
+
+def _read_record(path: Path, arms: Sequence[Arm]) -> Record:
+    def is_heading(name: str) -> bool:
+        return name in ("runs", "experiments")
+
+    def weights(which: Which) -> Arrays:
+        found = files.read_arrays(path, lambda name: is_heading(name) or name.startswith(f"{which}/"))
+        if any(name not in found or found[name].tobytes() != array.tobytes() for name, array in heading.items()):
+            raise JaxrlError(f"{path} was replaced after these results were loaded; load the folder again")
+        return files.under(f"{which}/", found)
+
+    heading = files.read_arrays(path, is_heading)
+    with files.reading(path, files.REDO_ITS_RUNS):
+        columns = Columns.from_table(heading["runs"])
+    _check_owner(path, heading, columns.runs, arms)
+    return Record(columns, functools.cache(weights))
+
+
+def _check_owner(path: Path, heading: Arrays, runs: Iterable[RunId], arms: Sequence[Arm]) -> None:
+    """Files of format 1 do not name their experiments."""
+    for (number, _), owner in zip(runs, heading.get("experiments", ()), strict=False):
+        if number < len(arms) and owner != arms[number].id:
+            raise JaxrlError(f"{path} belongs to another experiment than the folder's; move it away")

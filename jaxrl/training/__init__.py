@@ -1,0 +1,1 @@
+"""One run, as pure functions: its experiment, its loop and its evaluation."""

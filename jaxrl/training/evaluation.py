@@ -1,0 +1,127 @@
+"""Greedy episodes on the true task: pure, for one run."""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxrl.agents import AgentState
+from jaxrl.core import spaces
+from jaxrl.core.randomness import Stream, fold_in, stream_keys
+from jaxrl.core.types import Outcome, PyTree
+from jaxrl.training.experiment import Experiment
+
+MAX_EPISODE_STEPS = 1_000_000  # so that an environment with no time limit cannot hang an evaluation
+_EPISODES_AT_ONCE = 32
+_STEPS_IN_A_SUM = 1_024  # a longer sum in 32 bits would round its terms away
+
+
+class Score(NamedTuple):
+    """Means over episodes."""
+
+    returns: Array
+    length: Array
+    terminated: Array  # the share that ended by themselves: in a maze, by reaching the goal
+    discounted: Array  # the return under the agent's γ
+    expected: Array  # what the agent's own values predict for `discounted`
+    saturated: Array  # the share of continuous action values that lie at a bound; NaN if there are none
+    agent_returns: Array  # one for each agent; `returns` is their mean
+    cut_off: Array  # the share that had not ended after `MAX_EPISODE_STEPS`
+
+
+class _Rollout(NamedTuple):
+    time: Array
+    world: PyTree
+    obs: PyTree
+    running: Array
+    sums: Score
+
+
+def team_reward(outcome: Outcome) -> Array:
+    """The reward of each environment in a batch; with several agents, their mean."""
+    return _agent_rewards(outcome).mean(axis=1)
+
+
+def score(
+    experiment: Experiment, state: AgentState, root: Array, episodes: ArrayLike, stream: ArrayLike = Stream.EVALUATE
+) -> Score:
+    """The mean over the first `episodes` of a run's own episodes. Keep `episodes` unbatched under `vmap`."""
+    width = min(_EPISODES_AT_ONCE, max(experiment.eval_episodes, experiment.final_episodes or 0))
+
+    def add_group(group: Array, total: Score) -> Score:
+        numbers = group * width + jnp.arange(width)
+        sums = _play(experiment, state, stream_keys(root, stream, numbers), numbers < episodes)
+        return jax.tree.map(lambda so_far, each: so_far + each.sum(axis=0), total, sums)
+
+    groups = (jnp.asarray(episodes, jnp.int32) + width - 1) // width
+    sums = jax.lax.fori_loop(0, groups, add_group, _zeros(state, ()))
+    means = jax.tree.map(lambda total: total / jnp.asarray(episodes, jnp.float32), sums)
+    return means._replace(saturated=sums.saturated / sums.length)
+
+
+def grade(experiment: Experiment, state: AgentState, root: Array) -> dict[str, Array]:
+    """The environment's exact checks of the agent's action values, on the worlds of the last evaluation."""
+    agent = experiment.agent
+    if not agent.values_each_action(state.action_space):
+        return {}
+    keys = _keys_at(stream_keys(root, Stream.EVALUATE, jnp.arange(experiment.stages[-1][2])), 0)
+    return experiment.env.grade(keys, functools.partial(agent.q_values, state), agent.gamma)
+
+
+def _keys_at(episode_keys: Array, time: ArrayLike) -> Array:
+    return jax.vmap(fold_in, (0, None))(episode_keys, time)
+
+
+def _play(experiment: Experiment, state: AgentState, keys: Array, wanted: Array) -> Score:
+    env, agent = experiment.env, experiment.agent
+
+    def step(rollout: _Rollout) -> _Rollout:
+        action = agent.act(state, rollout.obs)
+        world, outcome = jax.vmap(env.step)(_keys_at(keys, rollout.time + 1), rollout.world, action)
+        reward = team_reward(outcome)
+        gains = Score(
+            returns=reward,
+            length=jnp.ones_like(reward),
+            terminated=outcome.terminated,
+            discounted=agent.gamma**rollout.time * reward,
+            expected=jnp.zeros_like(reward),
+            saturated=jax.vmap(functools.partial(_share_at_bounds, state.action_space))(action),
+            agent_returns=_agent_rewards(outcome),
+            cut_off=jnp.zeros_like(reward),
+        )
+        counted = jax.tree.map(lambda gain: jax.vmap(jnp.where, (0, 0, None))(rollout.running, gain, 0), gains)
+        sums = jax.tree.map(lambda total, gain: total + gain.astype(total.dtype), rollout.sums, counted)
+        return _Rollout(rollout.time + 1, world, outcome.obs, rollout.running & ~outcome.done, sums)
+
+    def goes_on(rollout: _Rollout, limit: ArrayLike = MAX_EPISODE_STEPS) -> Array:
+        return rollout.running.any() & (rollout.time < limit)
+
+    def stretch(before: _Rollout) -> _Rollout:
+        limit = jnp.minimum(before.time + _STEPS_IN_A_SUM, MAX_EPISODE_STEPS)
+        after = jax.lax.while_loop(lambda now: goes_on(now, limit), step, before._replace(sums=nothing))
+        return after._replace(sums=jax.tree.map(jnp.add, before.sums, after.sums))
+
+    (world, obs), nothing = jax.vmap(env.reset)(_keys_at(keys, 0)), _zeros(state, wanted.shape)
+    expected = jnp.where(wanted, agent.value(state, obs), 0.0).astype(jnp.float32)
+    first = _Rollout(jnp.zeros((), jnp.int32), world, obs, wanted, nothing._replace(expected=expected))
+    last = jax.lax.while_loop(goes_on, stretch, first)
+    return last.sums._replace(cut_off=last.running.astype(jnp.float32))
+
+
+def _agent_rewards(outcome: Outcome) -> Array:
+    return outcome.reward.astype(jnp.float32).reshape(len(outcome.reward), -1)
+
+
+def _share_at_bounds(space: spaces.Space, action: PyTree) -> Array:
+    parts = zip(spaces.simple_spaces(space), jax.tree.leaves(action), strict=True)
+    flags = [jnp.abs(part.to_unit(value)).ravel() > 0.99 for part, value in parts if isinstance(part, spaces.Box)]
+    return jnp.concatenate(flags).mean() if flags else jnp.asarray(jnp.nan)
+
+
+def _zeros(state: AgentState, shape: tuple[int, ...]) -> Score:
+    agents = spaces.reward_shape(state.action_space) or (1,)
+    sums = Score(*(jnp.zeros(shape, jnp.float32) for _ in Score._fields))
+    return sums._replace(agent_returns=jnp.zeros(shape + agents, jnp.float32))

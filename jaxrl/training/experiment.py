@@ -1,0 +1,91 @@
+"""An experiment: everything that decides a run except its seed."""
+
+from typing import Any, Self
+
+from jaxrl.agents.base import Agent
+from jaxrl.core.component import MAX_COUNT, Component, setting
+from jaxrl.core.errors import JaxrlError
+from jaxrl.envs.base import Environment
+from jaxrl.replay import Replay
+
+
+class Experiment(Component):
+    """An agent, an environment and a budget. Steps count transitions, summed over a run's environments."""
+
+    env: Environment = setting(help="the task")
+    agent: Agent = setting(help="the algorithm")
+    steps: int = setting(help="environment steps in a run", at_least=1, at_most=MAX_COUNT)
+    replay: Replay = setting(Replay(), "the replay buffer")
+    batch_size: int = setting(64, "rows in an update", at_least=1, at_most=1_000_000)
+    warmup_steps: int | None = setting(
+        None, "steps of random actions before any update; if unset, a tenth of the run up to 1,000", at_least=0
+    )
+    num_envs: int = setting(1, "environments that a run steps together", at_least=1, at_most=65_536)
+    train_every: int = setting(1, "environment steps between rounds of updates", at_least=1, at_most=MAX_COUNT)
+    updates_per_train: int = setting(1, "updates in a round", at_least=1, at_most=1_000_000)
+    evaluations: int = setting(
+        20, "greedy evaluations, evenly spaced, the last at the end", at_least=1, at_most=100_000
+    )
+    eval_episodes: int = setting(10, "episodes in an evaluation", at_least=1, at_most=1_000_000)
+    final_episodes: int | None = setting(
+        None, "episodes in the last evaluation; if unset, as in the others", at_least=1, at_most=1_000_000
+    )
+    solved_return: float | None = setting(
+        None, "final return at which a run counts as solved; if unset, the environment's own", traced=False
+    )
+
+    def check(self) -> None:
+        self.agent.accept_spaces(self.env.observation_space, self.env.action_space)
+        for name, size in {"batch_size": self.batch_size, "num_envs": self.num_envs}.items():
+            if size > self.replay.capacity:
+                raise JaxrlError(f"{name} ({size:,}) is larger than replay.capacity ({self.replay.capacity:,})")
+        updates = self.updates_after(self.total_steps)
+        if updates < 1:
+            raise JaxrlError(
+                f"the run would end before its first update: steps is {self.steps:,}, "
+                f"warmup_steps {self.warmup:,} and train_every {self.train_every:,}"
+            )
+        if updates > MAX_COUNT:
+            raise JaxrlError(f"a run may make at most {MAX_COUNT:,} updates, and this one would make {updates:,}")
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some fields changed. A `solved_return` that is the old environment's own goes with it."""
+        is_accepted_one = self.solved_return is not None and self.solved_return == self.env.solved_return
+        if is_accepted_one and getattr(changes.get("env", self.env), "solved_return", None) != self.solved_return:
+            changes = {"solved_return": None} | changes
+        return super().replace(**changes)
+
+    @property
+    def total_steps(self) -> int:
+        """The steps really taken: `steps`, rounded up to a whole step of every environment."""
+        return self._round_up(self.steps)
+
+    @property
+    def warmup(self) -> int:
+        """The warm-up steps really taken."""
+        return self._round_up(min(1_000, self.steps // 10) if self.warmup_steps is None else self.warmup_steps)
+
+    @property
+    def evaluation_steps(self) -> list[int]:
+        """The step of each evaluation. A very short run has fewer than `evaluations`."""
+        marks = (-(-self.steps * index // self.evaluations) for index in range(1, self.evaluations + 1))
+        return sorted(set(map(self._round_up, marks)))
+
+    @property
+    def stages(self) -> list[tuple[int, int, int]]:
+        """For each evaluation: the steps at which the training before it starts and stops, and its episodes."""
+        stops = self.evaluation_steps
+        episodes = [self.eval_episodes] * (len(stops) - 1) + [self.final_episodes or self.eval_episodes]
+        return list(zip([0, *stops], stops, episodes, strict=False))
+
+    @property
+    def solved_threshold(self) -> float | None:
+        """`solved_return`, or else the environment's."""
+        return self.env.solved_return if self.solved_return is None else self.solved_return
+
+    def updates_after(self, step: Any) -> Any:
+        """How many updates have been made after `step` steps, at or past the warm-up."""
+        return (step - self.warmup) // self.train_every * self.updates_per_train
+
+    def _round_up(self, steps: int) -> int:
+        return -(-steps // self.num_envs) * self.num_envs

@@ -1,0 +1,105 @@
+"""The training loop of one run: pure, with no I/O, and open to `jit`, `vmap` and `scan`."""
+
+import functools
+from typing import NamedTuple, TypeAlias
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jaxrl.agents import AgentState
+from jaxrl.core.randomness import Stream, root_of, stream_keys
+from jaxrl.replay import ReplayState
+from jaxrl.training import acting
+from jaxrl.training.acting import Episodes
+from jaxrl.training.evaluation import Score, score
+from jaxrl.training.experiment import Experiment
+from jaxrl.training.learning import learning_of
+
+
+class LoopState(NamedTuple):
+    """All that a run carries, except its clock: that stays outside, so that `vmap` leaves it unbatched."""
+
+    root: Array
+    agent: AgentState
+    replay: ReplayState
+    episodes: Episodes
+
+
+class Totals(NamedTuple):
+    """Sums over a stretch of training. Those of successive stretches add up."""
+
+    acting: dict[str, Array]  # episodes ended, their return, terminations and rewarding steps
+    tally: dict[str, Array]  # the environment's own counts
+    learning: dict[str, Array]  # the agent's metrics
+
+
+_Carry: TypeAlias = tuple[LoopState, Totals]
+
+
+def init(experiment: Experiment, key: Array) -> LoopState:
+    """The state of a run before its first step. `jaxrl.train` passes `jax.random.key(seed)`."""
+    root, env = root_of(key), experiment.env
+    agent = experiment.agent.init(stream_keys(root, Stream.WEIGHTS, 0), env.observation_space, env.action_space)
+    return LoopState(root, agent, learning_of(experiment).init(), acting.new_episodes(experiment, root, agent, 0))
+
+
+def advance(experiment: Experiment, state: LoopState, start: ArrayLike, stop: ArrayLike) -> tuple[LoopState, Totals]:
+    """Train from environment step `start`, where the last call stopped, to `stop`.
+
+    Both are rounded up to a multiple of `num_envs`. Under `vmap`, pass them with `in_axes=None`.
+    """
+    first, last = (-(-jnp.asarray(step, jnp.int32) // experiment.num_envs) for step in (start, stop))
+    state = state._replace(replay=learning_of(experiment).at_step(state.replay, first * experiment.num_envs))
+    carry = state, _no_totals(experiment, state)
+    if experiment.warmup:
+        warm = jnp.clip(experiment.warmup // experiment.num_envs, first, last)
+        carry, first = jax.lax.fori_loop(first, warm, functools.partial(_act, experiment, True), carry), warm
+    return jax.lax.fori_loop(first, last, functools.partial(_act_and_learn, experiment), carry)
+
+
+def run(experiment: Experiment, key: Array) -> tuple[LoopState, Score]:
+    """A whole run: its last state, and its score at each of `experiment.evaluation_steps`."""
+
+    def stage(state: LoopState, plan: Array) -> tuple[LoopState, Score]:
+        start, stop, episodes = plan
+        state, _ = advance(experiment, state, start, stop)
+        return state, score(experiment, state.agent, state.root, episodes)
+
+    return jax.lax.scan(stage, init(experiment, key), jnp.array(experiment.stages, jnp.int32))
+
+
+def _act_and_learn(experiment: Experiment, tick: Array, carry: _Carry) -> _Carry:
+    carry = _act(experiment, False, tick, carry)
+    made = experiment.updates_after(tick * experiment.num_envs)
+    rounds, uneven = divmod(experiment.num_envs, experiment.train_every)
+    if uneven:
+        due = experiment.updates_after((tick + 1) * experiment.num_envs) - made
+    elif (due := rounds * experiment.updates_per_train) == 1:
+        return _learn(experiment, made, carry)
+    return jax.lax.fori_loop(0, due, lambda index, carry: _learn(experiment, made + jnp.int32(index), carry), carry)
+
+
+def _act(experiment: Experiment, at_random: bool, tick: ArrayLike, carry: _Carry) -> _Carry:
+    state, totals = carry
+    done = acting.act(experiment, state.root, state.agent, state.episodes, tick * experiment.num_envs, at_random)
+    state = state._replace(replay=learning_of(experiment).store(state.replay, done.transition), episodes=done.episodes)
+    return state, totals._replace(acting=_add(totals.acting, done.counts), tally=_add(totals.tally, done.tally))
+
+
+def _learn(experiment: Experiment, count: ArrayLike, carry: _Carry) -> _Carry:
+    state, totals = carry
+    agent, memory, metrics = learning_of(experiment).update(state.root, state.agent, state.replay, count)
+    rows = {name: jnp.reshape(value, 1) for name, value in metrics.items()}
+    return state._replace(agent=agent, replay=memory), totals._replace(learning=_add(totals.learning, rows))
+
+
+def _add(sums: dict[str, Array], rows: dict[str, Array]) -> dict[str, Array]:
+    """Add the rows of each entry to its sum, which starts at 0."""
+    return {name: sums.get(name, 0) + value.sum(axis=0) for name, value in rows.items()}
+
+
+def _no_totals(experiment: Experiment, state: LoopState) -> Totals:
+    _, shapes = jax.eval_shape(lambda: _learn(experiment, 0, _act(experiment, True, 0, (state, Totals({}, {}, {})))))
+    return jax.tree.map(jnp.zeros_like, shapes)
