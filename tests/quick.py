@@ -1,11 +1,15 @@
 """One tiny experiment that most host-side tests share, so that its programs compile once in each process."""
 
+import contextlib
 import functools
 
 import numpy as np
+import pytest
 
 import jaxrl
 from jaxrl.config import spelling
+from jaxrl.runner import workers
+from jaxrl.runner.tile_run import TileRun
 from jaxrl.store.arms import Arm, labelled
 from jaxrl.store.identity import code_of
 from jaxrl.store.records import Columns, Record, Run
@@ -59,3 +63,33 @@ def made_up(returns, name=None, seeds=None, experiment=MAZE, grades=None, every=
 
 def joined(*arms):
     return jaxrl.Results([run for arm in arms for run in arm.runs])
+
+
+def seeds_trained(experiment, seeds, **options):
+    trained = []
+    train(experiment, seeds, callback=lambda tile: trained.extend(tile.seeds.tolist()), **options)
+    return sorted(trained)
+
+
+@contextlib.contextmanager
+def breaking_off(at_chunk=None):
+    """Save after every chunk, and interrupt before number `at_chunk`. Gives the step at which each chunk began."""
+    train_chunk, starts = TileRun.train_chunk, []
+
+    def counted(run):
+        starts.append(run.step)
+        if len(starts) == at_chunk:
+            raise KeyboardInterrupt
+        train_chunk(run)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(TileRun, "train_chunk", counted)
+        if at_chunk:
+            patch.setattr(workers, "CHECKPOINT_SECONDS", 0)
+            patch.setattr(workers, "_CHECKPOINT_SHARE", 1e9)
+        yield starts
+
+
+def interrupted(at_chunk, *arguments, **options):
+    with contextlib.suppress(KeyboardInterrupt), breaking_off(at_chunk):
+        train(*arguments, workers=1, **options)

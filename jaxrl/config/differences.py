@@ -45,6 +45,8 @@ def differences(old: Any, new: Any, hints: Hints = Hints.ALL, path: str = "") ->
         yield Difference(path, old, new)
         return
     opaque, alike = OPAQUE in old or OPAQUE in new, kind_of(old) == kind_of(new)
+    if opaque and hints is Hints.LASTING:  # a function may have moved into another
+        alike = str(kind_of(old)).split(".")[-1] == str(kind_of(new)).split(".")[-1]
     if opaque and hints is Hints.NONE and "custom" in old and "custom" in new:
         return
     if not alike:

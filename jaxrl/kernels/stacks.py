@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 from jaxrl.kernels.switch import instead_of
 
@@ -20,4 +21,4 @@ def map_stack(function: Callable[..., Any], *stacks: Any, shared: tuple[Any, ...
     """
     if len(jax.tree.leaves(stacks)[0]) > 1:
         return _plain_map_stack(function, *stacks, shared=shared)
-    return jax.tree.map(lambda x: x[None], function(*jax.tree.map(lambda x: x[0], stacks), *shared))
+    return jax.tree.map(lambda x: jnp.asarray(x)[None], function(*jax.tree.map(lambda x: x[0], stacks), *shared))

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -17,7 +17,7 @@ from jaxrl.store.manifest import Manifest
 from jaxrl.store.names import TILE_FILE, UNFINISHED_TILE_FILE, RunId
 from jaxrl.store.records import Columns, Record, Which
 
-_BOOKKEEPING = re.compile(r"claims|shard-\d+-of-\d+")
+_SHARD = re.compile(r"shard-\d+-of-\d+")
 _TILE_LOCK = re.compile(r"\d+-\d+-[0-9a-f]{8}\.lock")
 
 
@@ -128,7 +128,7 @@ class Folder:
             (self._root / "locks" / f"shard-{rank}-of-{total}").touch()
 
     def has_seen_every_shard(self, total: int) -> bool:
-        return len(list((self._root / "locks").glob(f"shard-*-of-{total}"))) >= total
+        return all(map(Path.exists, self._shards(total)))
 
     def write_overview(self, summary: str, draw_curves: Callable[[BinaryIO], object]) -> None:
         """Write the summary and the picture, unless they are up to date."""
@@ -142,7 +142,10 @@ class Folder:
 
     def tidy(self) -> None:
         """Once no run is missing, drop what only resuming needs, and nothing else. Call it within `exclusive`."""
-        leftovers = [*self._files("checkpoints", TILE_FILE), *self._files("locks", _BOOKKEEPING)]
+        leftovers = [*self._files("checkpoints", TILE_FILE), self.journal]
+        for total in {int(path.name.rpartition("-")[2]) for path in self._files("locks", _SHARD)}:
+            if self.has_seen_every_shard(total):
+                leftovers += self._shards(total)
         leftovers += [path for part in ("checkpoints", "tiles") for path in self._files(part, UNFINISHED_TILE_FILE)]
         for path in self._files("locks", _TILE_LOCK):
             with self.holding_tile(path.stem) as is_free:
@@ -150,6 +153,9 @@ class Folder:
                     leftovers.append(path)
         for path in leftovers:
             path.unlink(missing_ok=True)
+
+    def _shards(self, total: int) -> Iterator[Path]:
+        return (self._root / "locks" / f"shard-{rank}-of-{total}" for rank in range(total))
 
     def _tile(self, name: str) -> Path:
         return self._root / "tiles" / f"{name}.npz"

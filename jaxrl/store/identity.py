@@ -65,12 +65,13 @@ def codes_of(experiments: Sequence[Experiment]) -> list[Code]:
 def code_of(experiment: Experiment) -> Code:
     own, parts = {name for name in _PROBES if has_own_code(describe(getattr(experiment, name)))}, {}
     if own:
+        key = jax.random.key(0, impl="threefry2x32")
         with _afresh():
             check_contract(experiment.env)
             for name in own:
-                parts[name] = digest_of(_PROBES[name], experiment, jax.random.key(0), np.int32(0))
+                parts[name] = digest_of(_PROBES[name], experiment, key, np.int32(0))
             if "agent" in own:
-                parts["policy"] = digest_of(_policy, experiment, jax.random.key(0))
+                parts["policy"] = digest_of(_policy, experiment, key)
     return Code(fingerprint([_versions_and_source(), jax.config.values["jax_enable_x64"]]), dict(sorted(parts.items())))
 
 

@@ -198,3 +198,17 @@ def test_sac_log_density_is_right_even_where_tanh_saturates():
     output = np.random.default_rng(0).normal(size=(ROWS, 4)) * [30, 1, 1, 1]
     normal = jax.device_get(jax.random.normal(KEY, (ROWS, 2)))
     assert_close(jax.jit(squashed_sample)(KEY, output), squashed(output, normal))
+
+
+@pytest.mark.parametrize(
+    "clipping",
+    [
+        {"optimizer": optax.sgd, "max_gradient_norm": 0.1},
+        {"optimizer": lambda rate: optax.chain(optax.clip_by_global_norm(0.1), optax.sgd(rate))},
+    ],
+)
+def test_running_statistics_do_not_count_in_the_gradients_norm(clipping):
+    agent = DQN(hidden=(5,), learning_rate=1, normalize_observations=True, **clipping)
+    state, (_, batch) = agent.init(KEY, OBS, Discrete(3)), problem(agent, Discrete(3))
+    new, _ = update(agent, state, batch._replace(obs=batch.obs * 1e-3), 0)
+    assert optax.tree.norm(optax.tree.sub(new.params["params"], state.params["params"])) == pytest.approx(0.1, rel=1e-4)

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import pytest
 from PIL import Image
+from probes import Counter, OneState, Recorder
 from quick import MAZE, joined, made_up, train
 
 import jaxrl
@@ -75,3 +76,44 @@ def test_tensorboard_logs_stay_inside_their_folder(tmp_path):
     (log,) = tmp_path.rglob("events*")
     assert re.fullmatch(r"logs/_\._up-\w{8}/seed-0", log.parent.relative_to(tmp_path).as_posix())
     assert log.read_bytes().count(b"return") == 2
+
+
+def test_each_arm_is_scored_apart():
+    arms = train(MAZE, 2, sweep={"env.step_cost": [0.01, 0.1]})
+    lines = str(jaxrl.evaluate(arms, episodes=3)).splitlines()
+    assert [line.partition(" (")[0] for line in lines] == [
+        "env.step_cost=0.01: Return, IQM over 2 runs: 0.97",
+        "env.step_cost=0.1: Return, IQM over 2 runs: 0.7",
+    ]
+
+
+def test_an_endless_episode_is_summed_rightly_and_announced():
+    class Endless(Counter):
+        def pay(self, action):
+            return np.float32(0.1)
+
+    experiment = jaxrl.Experiment(Endless(limit=2**30), Recorder(), 10, batch_size=1, evaluations=1, eval_episodes=1)
+    results = jaxrl.train(experiment)
+    assert results.final_returns == pytest.approx(100_000, rel=3e-5)
+    assert "100.0% of the episodes had not ended after 1,000,000 steps" in str(results.summary())
+
+
+@pytest.mark.usefixtures("quick_compiles")
+def test_an_environment_supplies_its_own_criteria_frames_and_pictures(tmp_path):
+    class Shown(OneState):
+        grade_criteria = (jaxrl.Criterion("hopeful", "expects something", "highest", at_least=0.01),)
+
+        def grade(self, keys, q_values, gamma):
+            return {"highest": q_values(self.observe(0)).max()}
+
+        def draw_frame(self, world, obs):
+            return np.full((2, 2, 3), 40 * world, np.uint8)
+
+        def draw_results(self, results):
+            return {"losses": results.plot(metric="loss")}
+
+    results = jaxrl.train(jaxrl.Experiment(Shown(), jaxrl.TabularQ(), 20, batch_size=1, evaluations=2), out=tmp_path)
+    assert re.search("expects something +1 of 1", str(jaxrl.load(tmp_path).summary()))
+    assert jaxrl.play(results, tmp_path / "episode.gif") == 5
+    jaxrl.report(results, tmp_path / "page.html")
+    assert "<h2>Losses</h2>" in (tmp_path / "page.html").read_text()

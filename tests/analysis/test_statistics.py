@@ -28,7 +28,7 @@ def test_resampling_by_weights_matches_a_plain_bootstrap():
     assert stats.ks_2samp(estimates.resampled_iqms(scores), plain).statistic < 0.04
 
 
-@pytest.mark.parametrize("seeds", [16, 64])
+@pytest.mark.parametrize("seeds", [*range(8, 17), 64])
 @pytest.mark.parametrize("shape", SHAPES)
 def test_intervals_cover_the_truth(shape, seeds):
     generator = np.random.default_rng(1)
@@ -124,3 +124,66 @@ def test_curves_go_on_the_callers_axes():
     left, right = Figure().subplots(1, 2)
     assert made_up([[0, 1], [2, 3]]).plot(axes=right) is right.figure
     assert (len(left.lines), right.lines[0].get_ydata().tolist()) == (0, [1, 2])
+
+
+@pytest.mark.parametrize("seeds", range(1, 8))
+def test_too_few_seeds_get_no_interval_and_the_reason(seeds):
+    few = made_up(np.arange(seeds))
+    assert np.isnan(few.summary().iqm[1:]).all()
+    assert all(
+        "no interval from under 8 seeds" in text
+        for text in [str(few.summary()), str(jaxrl.compare(few, few)), few.plot().axes[0].get_title()]
+    )
+
+
+@pytest.mark.parametrize("shift", [0, 2.3])
+def test_a_comparisons_intervals_cover_the_truth_at_eight_seeds(shift, monkeypatch):
+    monkeypatch.setattr(contrasts, "_MOST_NUMBERS", 0)
+    samples = np.random.default_rng(3).normal(size=(400, 2, 8)) + np.array([shift, 0])[:, None]
+    found = np.array([contrasts.contrast([contrasts.Stratum(*pair, True)])[:3] for pair in samples])
+    truth = np.array([shift, shift, stats.norm.cdf(shift / 2**0.5)])
+    assert np.mean((found[..., 1] <= truth) & (truth <= found[..., 2]), axis=0).min() >= 0.92
+
+
+def test_curves_are_compared_where_both_were_evaluated():
+    curves = np.tile(np.arange(1, 21) / 20, (16, 1))
+    same = jaxrl.compare(made_up(curves[:, 9::10], every=1000), made_up(curves), "auc")
+    assert (same.difference.value, same.verdict) == (0, "no clear difference")
+    assert "Only the 2 evaluations that all sides share count, up to step 2,000" in str(same)
+    unsolved = jaxrl.compare(made_up(np.zeros((16, 20)), every=1), made_up(np.zeros((16, 20)), every=10), "steps")
+    assert (unsolved.difference.value, unsolved.verdict) == (0, "no clear difference")
+    with pytest.raises(jaxrl.JaxrlError, match="never evaluated at the same step"):
+        jaxrl.compare(made_up([1, 2], every=7), made_up([1, 2]), "auc")
+
+
+def test_a_comparison_says_how_its_sides_differ():
+    cartpole, acrobot = (made_up([1, 2], experiment=jaxrl.preset(name)) for name in ("cartpole", "acrobot"))
+    assert "env.env CartPole-v1 against Acrobot-v1" in str(jaxrl.compare(cartpole, acrobot))
+    assert "no setting" in str(jaxrl.compare(cartpole, cartpole))
+
+
+@pytest.mark.parametrize("paired", [False, True])
+def test_small_p_values_are_exact(paired):
+    theirs = np.random.default_rng(0).normal(size=16)
+    found = contrasts.contrast([contrasts.Stratum(theirs + (0.5 if paired else 2.5), theirs, paired)]).p_value
+    assert found == pytest.approx(
+        2 / 2**16 if paired else stats.mannwhitneyu(theirs + 2.5, theirs, method="exact").pvalue
+    )
+
+
+def test_a_clear_winner_stands_out_among_a_thousand_arms():
+    theirs = np.random.default_rng(0).normal(size=64)
+    for strata in (
+        [contrasts.Stratum(theirs + 2, theirs, True)],
+        [contrasts.Stratum(theirs[:9] + 9, theirs[:9], False)] * 3,
+    ):
+        assert contrasts.holm([contrasts.contrast(strata).p_value] + [0.5] * 999)[0] < 0.05
+
+
+def test_a_curve_keeps_its_band_and_says_so_when_runs_diverge():
+    returns = np.random.default_rng(0).normal(size=(16, 3))
+    returns[:3, 1:] = np.nan
+    (axes,) = made_up(returns).plot().axes
+    assert "3 diverged" in axes.get_title()
+    (band,) = axes.collections[0].get_paths()
+    assert set(band.vertices[:, 0]) == {100, 200, 300} and band.vertices[:, 1].min() < np.nanmin(returns)

@@ -1,8 +1,10 @@
 import math
+import sqlite3
+from unittest import mock
 
 import numpy as np
 import pytest
-from quick import MAZE
+from quick import MAZE, joined, made_up
 
 import jaxrl
 from jaxrl import JaxrlError, Range
@@ -72,3 +74,53 @@ def test_a_bad_space_is_refused_before_training():
         Range(0, 1, "log")
     with pytest.raises(JaxrlError, match="gamma must be at most 1"):
         jaxrl.tune(MAZE, {"agent.gamma": Range(0.5, 2)})
+
+
+def test_odd_characters_in_a_path_keep_each_study_in_its_folder(tmp_path):
+    for name, trials in [("why?a", 2), ("why?b", 1), ("100%s", 1)]:
+        (tmp_path / name).mkdir()
+        found = search(
+            lambda _, each, name=name: [len(name) + ord(name[-1])] * len(each),
+            SPACE,
+            trials,
+            2,
+            None,
+            tmp_path / name / "db",
+        )
+        assert [trial.score for trial in found] == [len(name) + ord(name[-1])] * trials
+    assert sorted(path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*") if path.is_file()) == [
+        "100%s/db",
+        "why?a/db",
+        "why?b/db",
+    ]
+
+
+def test_a_damaged_or_full_database_gets_one_line(tmp_path, monkeypatch):
+    (tmp_path / "damaged").write_text("not a database" * 100)
+    with pytest.raises(JaxrlError, match=r"damaged: file is not a database; delete it"):
+        search(hill, SPACE, 1, 1, database=tmp_path / "damaged")
+    search(hill, SPACE, 1, 1, database=tmp_path / "full")
+    connect = sqlite3.connect
+
+    def on_a_full_disk(path):
+        connection = connect(path)
+        connection.execute("PRAGMA max_page_count = 1")
+        return connection
+
+    monkeypatch.setattr(sqlite3, "connect", on_a_full_disk)
+    with pytest.raises(JaxrlError, match=r"full: database or disk is full$"):
+        search(hill, SPACE, 200, 200, database=tmp_path / "full")
+
+
+def test_values_that_do_not_fit_together_are_only_a_bad_trial():
+    space = {"batch_size": [16, 400], "replay.capacity": [500, 100]}
+    calls = []
+
+    def trained(experiment, seeds, sweep, **_):
+        calls.extend(sweep or [])
+        return joined(*(made_up([1.0 / each["batch_size"]]) for each in sweep or [{"batch_size": 1}]))
+
+    with mock.patch("jaxrl.search.tuning.train", trained):
+        tuning = jaxrl.tune(MAZE, space, trials=1, grid=3)
+    assert [trial.score for trial in tuning.trials[:4]] == [1 / 16, 1 / 16, 1 / 400, -math.inf]
+    assert {"batch_size": 400, "replay.capacity": 100} not in calls

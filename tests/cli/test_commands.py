@@ -1,12 +1,17 @@
 import html
+import io
 import re
 import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
-from quick import MAZE, MAZE_FLAGS, bits, train
+from quick import MAZE, MAZE_FLAGS, bits, made_up, train
 
 import jaxrl
+from jaxrl.analysis.repeating import commands_for
 from jaxrl.cli import arguments, compile_cache
 from jaxrl.cli.main import _parse, main
 from jaxrl.config.presets import PRESETS
@@ -102,3 +107,64 @@ def test_a_run_of_ones_own_agent_opens_only_when_its_class_is_named(say, capsys)
 def test_a_range_takes_its_scale_first_or_last(word):
     args = _parse(["tune", "pendulum", "--over", "agent.tau", word])
     assert arguments.space_of(args, arguments.config_of(args)) == {"agent.tau": jaxrl.Range(1e-4, 0.1, "log")}
+
+
+OWN_ENV = """
+from probes import Bandit
+
+class Env(Bandit):
+    def pay(self, action):
+        return {pay} + 0 * action
+"""
+OWN_FLAGS = ["--agent", "tabularq", "--steps", 10, "--batch-size", 1, "--evaluations", 1, "--tile", 1]
+
+
+@pytest.mark.usefixtures("quick_compiles")
+def test_the_default_folder_follows_the_code_and_not_its_file(say):
+    def trained(file, pay, seeds=1, comment=""):
+        Path(file).parent.mkdir(exist_ok=True)
+        Path(file).write_text(comment + OWN_ENV.format(pay=pay))
+        printed = say("train", "--env", f"{file}:Env", *OWN_FLAGS, "--seeds", seeds)
+        return tuple(map(int, re.search(r"IQM +(\d+).*Trained (\d+) runs? and reused (\d+)", printed, re.S).groups()))
+
+    assert trained("random.py", 1.0) == (1, 1, 0)
+    assert trained("random.py", 5.0) == (5, 1, 0)
+    assert trained("moved/other.py", 1.0, seeds=3, comment="# a comment") == (1, 2, 1)
+
+
+def test_the_default_folder_of_the_first_release_is_found_again(say):
+    shutil.copytree(Path(__file__).parents[1] / "store" / "format-1" / "finished", "runs/experiment-0123abcd")
+    assert "Trained 0 runs and reused 4" in say("sweep", *MAZE_FLAGS, "--seeds", 2, "--over", "agent.gamma", 0.9, 0.8)
+
+
+def test_a_picture_that_is_not_ours_is_kept(say):
+    train(MAZE, 2, out="run")
+    Path("run/maze.png").write_text("mine")
+    for _ in range(2):
+        assert "maze-2.png" in say("train", *MAZE_FLAGS, "--seeds", 2, "--out", "run")
+    assert Path("run/maze.png").read_text() == "mine"
+
+
+@pytest.mark.usefixtures("quick_compiles")
+def test_a_table_in_a_maze_is_reported(say):
+    say("train", "maze", "--env.observation", "one-hot", *OWN_FLAGS, "--steps", 50, "--out", "table")
+    say("report", "table")
+    assert "<h2>Maze</h2>" in Path("table/report.html").read_text()
+
+
+def test_commands_repeat_each_tile_width_and_keep_a_large_map_in_a_file(say):
+    obstacles = [(row, column) for row in range(1, 99, 2) for column in range(1, 99, 2)]
+    large = MAZE.override({"env.size": 100, "env.obstacles": obstacles, "env.max_steps": 300})
+    results = made_up([1, 2, 3], seeds=[0, 1, 7], experiment=large)
+    results.runs[0].record.columns.tile_width[2] = 4
+    *_, first, second = (script := commands_for(results)).splitlines()
+    subprocess.run(["sh"], input=f"jaxrl() {{ :; }}\n{script}", text=True, check=True)
+    assert first.endswith("--seeds 2 --tile 2") and second.endswith("--seeds 7, --tile 4")
+    assert arguments.config_of(_parse(shlex.split(first)[1:])).experiment == large
+
+
+def test_output_that_is_not_utf_8_gets_stand_ins(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", output := io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    print(made_up([1.0], "é").summary())
+    main(["train", "maze", "--help"])
+    assert all(text in output.buffer.getvalue() for text in (b"Solved (>= ", b"\\xe9", b"which epsilon falls"))

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import optax
 import pytest
@@ -11,6 +12,7 @@ from jaxrl.cli import arguments, main
 from jaxrl.config import sources, spelling
 from jaxrl.config.descriptions import describe, rebuild
 from jaxrl.config.presets import PRESETS
+from jaxrl.runner.request import Request
 
 
 def from_flags(*words):
@@ -79,6 +81,9 @@ def test_a_file_saved_on_windows_starts_from_a_preset_and_flags_win(tmp_path):
         ("train", 'steps = "many"', "steps must be a whole number"),
         ("train", "steps = = 1", "line 2"),
         ("train", 'env = "os:getcwd"', "cannot name code"),
+        ("sweep", '[sweep]\nagent = ["os:abort"]', "cannot name code"),
+        ("sweep", '[[sweep]]\nagent.type = "os:abort"', "cannot name code"),
+        ("tune", '[tune]\nagent.noise = ["os:abort"]', "cannot name code"),
         ("sweep", "[sweep]", "empty"),
         ("sweep", "[sweep]\nagent.tau = []", "agent.tau needs a list"),
         ("sweep", "[sweep]\nagent.tau = [2]", "tau must be at most 1"),
@@ -111,3 +116,46 @@ def test_a_map_is_solved_with_no_tuning(tmp_path, text):
     results = jaxrl.train(jaxrl.preset("maze", maze=tmp_path / "map.txt"), 4)
     assert results.summary().solved.hits == 4
     assert results.grades["q_error"].max() < 0.01
+
+
+VARIANT = f"{Path(__file__).parents[2] / 'examples' / 'variants.py'}:Munchausen"
+
+
+def swept(*words):
+    args = main._parse(["sweep", *map(str, words)])
+    found = arguments.config_of(args)
+    return [arm.experiment for arm in Request.of(found.recipe, 1, arguments.sweep_of(args, found)).arms]
+
+
+def test_each_arm_of_a_sweep_is_what_its_values_give_as_flags(tmp_path):
+    flags = ["pendulum", "--agent.gamma", "0.5", "--agent.target-noise", "0.3"]
+    assert swept(*flags, "--over", "agent", "td3") == [from_flags(*flags, "--agent", "td3")]
+    assert swept(*flags, "--over", "agent", "td3")[0].agent == jaxrl.TD3(gamma=0.5, target_noise=0.3)
+    (tmp_path / "map.txt").write_text("S...G")
+    flags = ["maze", "--maze", str(tmp_path / "map.txt")]
+    assert swept(*flags, "--over", "agent.hidden", 64) == [from_flags(*flags, "--agent.hidden", "64")]
+
+
+def test_a_second_over_of_one_path_adds_values():
+    assert [each.agent.tau for each in swept("maze", "--over", "agent.tau", 1, "--over", "agent.tau", 0.5)] == [1, 0.5]
+
+
+def test_a_files_settings_stay_unless_they_belong_to_the_part_that_it_names(tmp_path):
+    (tmp_path / "open.toml").write_text('preset = "pendulum"\nagent.gamma = 0.5\n[sweep]\nagent = ["td3"]')
+    assert swept(tmp_path / "open.toml")[0].agent == jaxrl.TD3(gamma=0.5)
+    (tmp_path / "named.toml").write_text('preset = "maze"\n[agent]\ntype = "DQN"\nhuber = true')
+    named = str(tmp_path / "named.toml")
+    assert from_flags(named, "--agent", "tabularq", "--env.observation", "one-hot").agent == jaxrl.TabularQ()
+    assert from_flags(named, "--agent", VARIANT).agent.huber
+
+
+def test_a_variant_keeps_a_presets_settings_and_so_does_its_parent_beside_it():
+    assert from_flags("cartpole", "--agent", VARIANT).agent.gamma == 0.997
+    assert [each.agent.gamma for each in swept("cartpole", "--over", "agent", "dqn", VARIANT)] == [0.997] * 2
+
+
+def test_a_tasks_threshold_stays_with_its_task():
+    assert from_flags("acrobot", "--env", "CartPole-v1").solved_threshold == 475
+    assert from_flags("acrobot", "--env", "Catch-bsuite").solved_threshold is None
+    assert from_flags("acrobot", "--env.params.dt", "0.1").solved_threshold == -100
+    assert from_flags("acrobot", "--env", "CartPole-v1", "--solved-return=-100").solved_threshold == -100

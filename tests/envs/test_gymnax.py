@@ -94,3 +94,14 @@ def test_an_exported_environment_comes_back_unchanged():
 def test_several_agents_cannot_be_exported():
     with pytest.raises(JaxrlError, match="one agent"):
         to_gymnax(Spread())
+
+
+def test_cartpoles_derived_parameters_follow_the_others():
+    raw, defaults = gymnax.make("CartPole-v1")
+    longer = Gymnax("CartPole-v1").override({"params.length": 1.0})
+    assert longer == Gymnax(raw, defaults.replace(length=1.0)) == Gymnax("CartPole-v1", {"length": 1.0})
+    assert longer.params.polemass_length == 0.1
+    heavier = longer.override({"params.masspole": 0.5}).params
+    assert (heavier.polemass_length, heavier.total_mass) == (0.5, 1.5)
+    assert longer.override({"params.length": 0.5}) == Gymnax("CartPole-v1")
+    assert longer.override({"params.length": 2, "params.polemass_length": 7}).params.polemass_length == 7

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import jax
 import pytest
@@ -59,3 +60,15 @@ def test_two_processes_under_mpirun_give_the_bits_of_one(tmp_path):
     done = subprocess.run([*launcher, *command(tmp_path, "--seeds", "8")], capture_output=True, text=True)
     assert sum(map(int, re.findall(r"Trained (\d+)", done.stdout))) == 8, done.stderr
     assert bits(jaxrl.load(tmp_path)) == bits(train(MAZE, 8))
+
+
+def test_a_truncated_entry_of_the_compile_cache_heals(tmp_path):
+    def run(out):
+        return subprocess.run(command(tmp_path / out, "--seeds", "2"), capture_output=True, check=True).stderr
+
+    run("first")
+    entries = list(Path(os.environ["XDG_CACHE_HOME"]).glob("jaxrl/jit_grade-*-cache"))
+    for entry in entries:
+        entry.write_bytes(entry.read_bytes()[:100])
+    assert entries and run("second") == b""
+    assert min(entry.stat().st_size for entry in entries if entry.exists()) > 100

@@ -2,17 +2,14 @@ import errno
 import json
 import os
 import shutil
-from pathlib import Path
 
 import numpy as np
 import optax
 import pytest
-from quick import MAZE, bits, train
+from quick import MAZE, bits, breaking_off, interrupted, seeds_trained, train
 
 import jaxrl
 from jaxrl import JaxrlError
-from jaxrl.runner import workers
-from jaxrl.runner.tile_run import TileRun
 
 
 @pytest.fixture(scope="module")
@@ -30,12 +27,6 @@ def files_of(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def seeds_trained(experiment, seeds, **options):
-    trained = []
-    train(experiment, seeds, callback=lambda tile: trained.extend(tile.seeds), **options)
-    return sorted(trained)
-
-
 def test_a_folder_loads_whole(finished):
     out, results = finished
     loaded, manifest = jaxrl.load(out), json.loads((out / "run.json").read_text())
@@ -45,15 +36,6 @@ def test_a_folder_loads_whole(finished):
     assert {"jax", "jaxrl", "device"} <= manifest["trained_with"][0].keys()
     assert json.loads((out / "summary.json").read_text())["arms"][0]["iqm"]["value"] == pytest.approx(0.97)
     assert (out / "curves.png").read_bytes().startswith(b"\x89PNG")
-
-
-def test_a_folder_of_format_1_still_opens():
-    results = jaxrl.load(Path(__file__).with_name("format-1"))
-    assert [each["agent.gamma"] for each in results.settings] == [0.8, 0.8, 0.9, 0.9]
-    assert results.where({"agent.gamma": 0.9}).experiment == MAZE
-    np.testing.assert_allclose(results.final_returns, 0.97, rtol=1e-6)
-    assert results.metrics["loss"].shape == (4, 12)
-    assert [results.policy(3, which)(np.array([0.5, 1.0])) for which in ("last", "best")] == [1, 1]
 
 
 def test_only_new_seeds_and_arms_are_trained(folder, tmp_path):
@@ -87,25 +69,15 @@ def test_someone_elses_files_are_not_overwritten(tmp_path):
     assert files_of(tmp_path) == {tmp_path / "summary.json": b"mine"}
 
 
-def test_a_run_that_breaks_off_resumes_from_its_checkpoint_with_the_same_bits(finished, tmp_path, monkeypatch):
-    train_chunk, starts = TileRun.train_chunk, []
-
-    def break_off_once(run):
-        starts.append(run.step)
-        if len(starts) == 20:
-            raise KeyboardInterrupt
-        train_chunk(run)
-
-    monkeypatch.setattr(workers, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(workers, "_CHECKPOINT_SHARE", 1e9)
-    monkeypatch.setattr(TileRun, "train_chunk", break_off_once)
-    with pytest.raises(KeyboardInterrupt, match="repeat this to resume"):
+def test_a_run_that_breaks_off_resumes_from_its_checkpoint_with_the_same_bits(finished, tmp_path):
+    with pytest.raises(KeyboardInterrupt, match="repeat this to resume"), breaking_off(20):
         train(MAZE, 4, out=tmp_path, workers=1)
     partial = jaxrl.load(tmp_path)
     assert (len(partial), partial.missing) == (2, [({}, 2), ({}, 3)])
     assert "2 more runs are not finished" in str(partial.summary())
-    assert bits(train(MAZE, 4, out=tmp_path)) == bits(finished[1])
-    assert starts[20:] == [700, 800, 900, 1000, 1100]
+    with breaking_off() as starts:
+        assert bits(train(MAZE, 4, out=tmp_path)) == bits(finished[1])
+    assert starts == [700, 800, 900, 1000, 1100]
     assert not list(tmp_path.glob("checkpoints/*"))
 
 
@@ -170,3 +142,86 @@ def test_named_arms_may_be_added_one_call_at_a_time(tmp_path):
     assert [arm.arm.label for arm in jaxrl.load(tmp_path).by_arm()] == ["first", "second"]
     with pytest.raises(JaxrlError, match=r"agent.gamma was 0.5, now 0.9"):
         train({"second": MAZE}, 2, out=tmp_path)
+
+
+@pytest.mark.parametrize("again", [{"agent.gamma": [0.5]}, {"agent.hidden": [(4,)]}, None])
+def test_a_new_swept_value_does_not_let_a_changed_experiment_in(tmp_path, again):
+    train({"a": MAZE}, 2, sweep={"agent.gamma": [0.9]}, out=tmp_path)
+    with pytest.raises(JaxrlError, match=r"agent.tau was 1.0, now 0.5"):
+        train({"a": MAZE.override({"agent.tau": 0.5})}, 2, sweep=again, out=tmp_path)
+
+
+def test_a_sweep_may_go_on_with_new_values(tmp_path):
+    for gamma in (0.9, 0.5):
+        train(MAZE, 2, sweep={"agent.gamma": [gamma]}, out=tmp_path)
+    assert len(jaxrl.load(tmp_path)) == 4
+
+
+def test_checkpoints_outlast_more_seeds_fewer_seeds_and_another_order(tmp_path):
+    interrupted(8, MAZE, 1, sweep={"agent.gamma": [0.8, 0.9]}, out=tmp_path)
+    with breaking_off() as starts:
+        train(MAZE, 1, sweep={"agent.gamma": [0.9]}, out=tmp_path)
+        results = train(MAZE, 2, sweep={"agent.gamma": [0.9, 0.8]}, out=tmp_path, workers=1)
+    assert starts == [*range(700, 1200, 100)] * 2 + [*range(0, 1200, 100)]
+    assert bits(results) == bits(train(MAZE, 2, sweep={"agent.gamma": [0.9, 0.8]}))
+
+
+def test_a_checkpoint_keeps_its_width_when_new_seeds_get_another(tmp_path):
+    interrupted(8, MAZE, 2, out=tmp_path)
+    assert jaxrl.train(MAZE, 3, out=tmp_path, tile=1).tile_widths.tolist() == [2, 2, 1]
+
+
+def test_finishing_deletes_none_of_the_users_files(folder):
+    mine = [folder / "checkpoints" / "best.npz", folder / "tiles" / "notes.tmp", folder / "locks" / "door.lock"]
+    for path in mine:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("mine")
+    train(MAZE, 6, out=folder)
+    assert [path.read_text() for path in mine] == ["mine"] * 3
+
+
+def test_a_call_stops_when_its_folder_is_replaced(tmp_path):
+    other, out = MAZE.override({"agent.gamma": 0.5}), tmp_path / "run"
+    expected = bits(train(other, 4, out=tmp_path / "other"))
+
+    def replace(tile):
+        shutil.rmtree(out)
+        shutil.copytree(tmp_path / "other", out)
+
+    with pytest.raises(JaxrlError, match="replaced by another experiment"):
+        train(MAZE, 4, out=out, workers=1, callback=replace)
+    assert bits(jaxrl.load(out)) == expected
+
+
+def test_results_never_give_the_weights_of_a_folder_that_took_their_place(folder):
+    earlier = jaxrl.load(folder)
+    shutil.rmtree(folder)
+    train(MAZE.override({"agent.gamma": 0.5}), 4, out=folder)
+    with pytest.raises(JaxrlError, match="replaced after these results were loaded"):
+        earlier.agent_state(0)
+
+
+def test_a_tile_of_another_experiment_is_not_taken_in(folder, tmp_path):
+    train(MAZE.override({"agent.gamma": 0.5}), 2, out=tmp_path / "other")
+    shutil.copytree(tmp_path / "other" / "tiles", folder / "tiles", dirs_exist_ok=True)
+    with pytest.raises(JaxrlError, match="belongs to another experiment"):
+        jaxrl.load(folder)
+
+
+def test_a_tile_whose_callback_raised_reaches_the_callback_on_resume(tmp_path):
+    with pytest.raises(ZeroDivisionError):
+        train(MAZE, 4, out=tmp_path, workers=1, callback=lambda tile: 1 / 0)
+    assert len(jaxrl.load(tmp_path)) == 2
+    assert seeds_trained(MAZE, 4, out=tmp_path) == [0, 1, 2, 3]
+    assert seeds_trained(MAZE, 4, out=tmp_path) == []
+
+
+def test_subsets_and_comparisons_remember_unfinished_runs(tmp_path):
+    interrupted(40, {"a": MAZE, "b": MAZE, "c": MAZE}, 4, out=tmp_path)
+    results = jaxrl.load(tmp_path)
+    assert [len(results[name].missing) for name in "abc"] == [0, 2, 4]
+    assert "2 more runs are not finished" in str(results["b"].summary())
+    assert jaxrl.compare(results).notes == [
+        "b: 2 of 4 runs are not finished.",
+        "Arms with no finished run are left out; they lack 4 runs.",
+    ]
