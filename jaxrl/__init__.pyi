@@ -14,6 +14,7 @@ from .agents import HybridDDPG as HybridDDPG
 from .agents import OrnsteinUhlenbeck as OrnsteinUhlenbeck
 from .agents import TabularQ as TabularQ
 from .analysis.animation import play as play
+from .analysis.checking import check_environment as check_environment
 from .analysis.comparison import compare as compare
 from .analysis.diagnosis import diagnose as diagnose
 from .analysis.exports import export_csv as export_csv
@@ -28,8 +29,10 @@ from .core.component import setting as setting
 from .core.errors import JaxrlError as JaxrlError
 from .core.losses import bootstrap_target as bootstrap_target
 from .core.losses import td_loss as td_loss
-from .core.spaces import Box as Box
-from .core.spaces import Discrete as Discrete
+from .core.simple_spaces import Box as Box
+from .core.simple_spaces import Discrete as Discrete
+from .core.simple_spaces import MultiBinary as MultiBinary
+from .core.simple_spaces import MultiDiscrete as MultiDiscrete
 from .core.types import Batch as Batch
 from .core.types import HybridAction as HybridAction
 from .core.types import Outcome as Outcome

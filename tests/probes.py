@@ -1,10 +1,25 @@
 """Tiny environments and agents whose right answers are known, and helpers that several test files share."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrl import Agent, AgentState, Box, Discrete, Environment, HybridAction, Outcome, UpdateInfo, loop, setting
+from jaxrl import (
+    Agent,
+    AgentState,
+    Box,
+    Discrete,
+    Environment,
+    HybridAction,
+    MultiBinary,
+    MultiDiscrete,
+    Outcome,
+    UpdateInfo,
+    loop,
+    setting,
+)
 from jaxrl.core import spaces
 
 KEY = jax.random.key(0)
@@ -118,3 +133,27 @@ def largest_correlation(samples):
     """Between any two columns."""
     matrix = np.corrcoef(np.reshape(samples, (len(samples), -1)), rowvar=False)
     return np.abs(matrix - np.eye(len(matrix))).max()
+
+
+class Pair(NamedTuple):
+    left: object
+    right: object
+
+
+NESTED = {
+    "b": Pair(Discrete(3, start=-1), (MultiDiscrete([2, 3], start=[1, 0]), MultiBinary(2))),
+    "a": {"picture": Box(0, 255, (4, 5), np.uint8), "vector": Box(-1, 1, (2,))},
+}
+
+
+class Showing(OneState):
+    """Always shows the same value of the space that `seen` makes."""
+
+    seen: object = setting(None)
+
+    @property
+    def observation_space(self):
+        return self._for_each_agent(self.seen())
+
+    def observe(self, time):
+        return self._for_each_agent(spaces.sample(jax.random.key(1), spaces.as_space(self.seen())))

@@ -13,11 +13,12 @@ from jax.typing import ArrayLike
 from jaxrl.agents import unit_actions
 from jaxrl.agents.base import AgentState, every, initial_state
 from jaxrl.agents.neural import Loss, NeuralAgent
-from jaxrl.core import networks, randomness, spaces
+from jaxrl.core import masks, randomness, spaces
 from jaxrl.core.component import setting
 from jaxrl.core.errors import JaxrlError
+from jaxrl.core.layers import Normalization
 from jaxrl.core.losses import bootstrap_target
-from jaxrl.core.networks import MLP, Network, Normalization
+from jaxrl.core.networks import Model, Network
 from jaxrl.core.spaces import ActionKind, Space
 from jaxrl.core.types import Batch, PyTree, UpdateInfo
 from jaxrl.kernels.stacks import map_stack
@@ -56,9 +57,10 @@ class ActorCritic(NeuralAgent):
         return obs
 
     def check(self) -> None:
-        normalizes = self.normalize_observations or self.normalization != "none"
-        if normalizes and (self.actor_network or self.critic_network):
+        if self.normalization != "none" and (self.actor_network or self.critic_network):
             raise JaxrlError("normalization applies to the default networks, not to networks of your own")
+        if self.actor_network and self.critic_network and self.activation != type(self).activation:
+            raise JaxrlError("activation applies to the default networks, not to networks of your own")
 
     def check_spaces(self, observation_space: Space, action_space: Space) -> None:
         super().check_spaces(observation_space, action_space)
@@ -69,11 +71,11 @@ class ActorCritic(NeuralAgent):
 
     def _init_networks(self, key: Array, observation_space: Space, action_space: Space) -> AgentState:
         state = AgentState(None, None, None, observation_space, action_space)
-        obs, unit = spaces.zeros(state.observation_space), jnp.zeros(spaces.size(state.action_space), jnp.float32)
+        unit = jnp.zeros(spaces.size(state.action_space), jnp.float32)
         keys, outputs = randomness.split(key, 1 + self.num_critics), self.actor_outputs(state.action_space)
         params = {
-            "actor": networks.init(self._actor(state), keys[0], outputs, self.actor_view(obs)),
-            "critic": jax.vmap(lambda key: networks.init(self._critic(state), key, 1, obs, unit))(keys[1:]),
+            "actor": self._actor(state).init(keys[0], outputs),
+            "critic": jax.vmap(lambda key: self._critic(state).init(key, 1, unit))(keys[1:]),
         }
         optimizer_state = {
             "actor": self.optimizer(self.actor_learning_rate).init(params["actor"]),
@@ -82,12 +84,12 @@ class ActorCritic(NeuralAgent):
         return initial_state(params, optimizer_state, state.observation_space, state.action_space)
 
     def actor_output(self, state: AgentState, params: PyTree, obs: PyTree) -> Array:
-        return networks.apply(self._actor(state), params["actor"], self.actor_view(obs))
+        return self._actor(state).apply(params["actor"], self.actor_view(obs))
 
     def critic_values(self, state: AgentState, critics: PyTree, obs: PyTree, unit: Array) -> Array:
         """The lowest value that any of `critics` gives."""
         critics = jax.tree.map(jnp.asarray, critics)  # vmap cannot hand NumPy arrays to a custom gradient
-        values = map_stack(lambda critic: networks.apply(self._critic(state), critic, obs, unit), critics)[..., 0]
+        values = map_stack(lambda critic: self._critic(state).apply(critic, obs, unit), critics)[..., 0]
         return functools.reduce(jnp.minimum, values)
 
     def q_values(self, state: AgentState, obs: PyTree, action: PyTree) -> Array:
@@ -102,7 +104,7 @@ class ActorCritic(NeuralAgent):
     ) -> tuple[AgentState, UpdateInfo]:
         target_key, actor_key = randomness.split(key)
         target = jax.lax.stop_gradient(self.td_target(target_key, state, batch))
-        state, info = self.critic_step(state, batch, target, update_count)
+        state, info = self.critic_step(target_key, state, batch, target, update_count)
 
         def improve(state: AgentState) -> AgentState:
             state = self.actor_step(actor_key, state, batch.obs, update_count)
@@ -112,7 +114,8 @@ class ActorCritic(NeuralAgent):
 
     def td_target(self, key: Array, state: AgentState, batch: Batch) -> Array:
         """What the critics regress on: each row's reward, and the discounted `next_value`."""
-        return bootstrap_target(batch, self.next_value(key, state, batch.next_obs), self.gamma)
+        next_value = self.next_value(key, state, batch.next_obs)
+        return bootstrap_target(batch, masks.future_value(state.action_space, batch.next_obs, next_value), self.gamma)
 
     def move_targets(self, params: PyTree, target_params: PyTree) -> PyTree:
         """The target networks' next weights, after each actor step."""
@@ -130,13 +133,14 @@ class ActorCritic(NeuralAgent):
         return state._replace(params=params, optimizer_state=optimizers), report
 
     def critic_step(
-        self, state: AgentState, batch: Batch, target: Array, update_count: ArrayLike
+        self, key: Array, state: AgentState, batch: Batch, target: Array, update_count: ArrayLike
     ) -> tuple[AgentState, UpdateInfo]:
         """One gradient step on each critic's `value_loss`."""
         unit = unit_actions.encode(state.action_space, batch.action)
+        keys = randomness.fold_in(key, -2 - jnp.arange(self.num_critics))  # apart from those that the target drew
 
         def loss_of(critics: PyTree) -> tuple[Array, tuple[PyTree, UpdateInfo]]:
-            q, statistics = map_stack(lambda one: networks.train(self._critic(state), one, batch.obs, unit), critics)
+            q, statistics = map_stack(self._critic(state).train, keys, critics, shared=(batch.obs, unit))
             losses = jax.vmap(lambda each: self.value_loss(each, target, batch))(q[..., 0])
             return losses.sum(), (statistics, UpdateInfo(target - q[0, ..., 0], {"loss": losses.mean(), "q": q.mean()}))
 
@@ -146,19 +150,16 @@ class ActorCritic(NeuralAgent):
         """One gradient step on `actor_loss`."""
 
         def loss_of(actor: PyTree) -> tuple[Array, tuple[PyTree, dict[str, Array]]]:
-            output, statistics = networks.train(self._actor(state), actor, self.actor_view(obs))
+            output, statistics = self._actor(state).train(key, actor, self.actor_view(obs))
             loss, report = self.actor_loss(key, state, obs, output)
             return loss, (statistics, report)
 
         state, report = self.step_on("actor", state, loss_of, self.actor_learning_rate, update_count)
         return self.after_actor_step(state, report, update_count)
 
-    def _actor(self, state: AgentState) -> Network:
+    def _actor(self, state: AgentState) -> Model:
         seen = self.actor_view(state.observation_space)
-        return self.actor_network or self._mlp(seen, self.actor_outputs(state.action_space))
+        return self.model(self.actor_network, seen, self.actor_outputs(state.action_space), self.normalization)
 
-    def _critic(self, state: AgentState) -> Network:
-        return self.critic_network or self._mlp(state.observation_space, 1)
-
-    def _mlp(self, observation_space: Space, outputs: int) -> Network:
-        return MLP(observation_space, self.hidden, outputs, self.normalization, self.normalize_observations)
+    def _critic(self, state: AgentState) -> Model:
+        return self.model(self.critic_network, state.observation_space, 1, self.normalization)

@@ -9,12 +9,19 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from jaxrl.core import masks
 from jaxrl.core.component import Component, setting
 from jaxrl.core.errors import JaxrlError
-from jaxrl.core.spaces import ActionKind, Space, action_kind, as_space, batch_shape
+from jaxrl.core.spaces import ActionKind, Space, action_kind, as_spaces, batch_shape
 from jaxrl.core.types import Batch, PyTree, UpdateInfo
 
-_AGENTS_FOR = {"discrete": "DQN", "continuous": "DDPG, TD3 or SAC", "hybrid": "HybridDDPG", "multi-agent": "MADDPG"}
+_AGENTS_FOR = {
+    "discrete": "DQN",
+    "multi-discrete": "DQN",
+    "continuous": "DDPG, TD3 or SAC",
+    "hybrid": "HybridDDPG",
+    "multi-agent": "MADDPG",
+}
 
 
 class AgentState(NamedTuple):
@@ -52,21 +59,23 @@ class Agent(Component, abc.ABC):
     """Pure functions of an `AgentState`. Observations may have any leading batch axes."""
 
     action_kind: ClassVar[ActionKind | None] = None  # None accepts any
+    other_action_kinds: ClassVar[tuple[ActionKind, ...]] = ()
 
     gamma: float = setting(0.99, "discount for each step", at_least=0, at_most=1)
 
     def check_spaces(self, observation_space: Space, action_space: Space) -> None:
         """Raise `JaxrlError` if the agent cannot work on these spaces."""
         found = action_kind(action_space)
-        if self.action_kind not in (None, found):
+        if self.action_kind not in (None, found) and found not in self.other_action_kinds:
             remedy = f"for {found} actions use {_AGENTS_FOR[found]}" if found else "no built-in agent fits that"
             need = f"{type(self).__name__} needs {self.action_kind} actions"
             raise JaxrlError(f"{need}, but the action space is {action_space}; {remedy}")
 
     def accept_spaces(self, observation_space: Any, action_space: Any) -> tuple[Space, Space]:
         """The spaces, which may be Gymnasium's or gymnax's, as ours, once they have passed `check_spaces`."""
-        observation_space, action_space = as_space(observation_space), as_space(action_space)
+        observation_space, action_space = as_spaces(observation_space, action_space)
         self.check_spaces(observation_space, action_space)
+        masks.check(observation_space, action_space)
         return observation_space, action_space
 
     @abc.abstractmethod

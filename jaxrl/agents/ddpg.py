@@ -9,7 +9,7 @@ from jaxrl.agents import unit_actions
 from jaxrl.agents.actor_critic import ActorCritic
 from jaxrl.agents.base import AgentState
 from jaxrl.agents.noise import Gaussian, Noise
-from jaxrl.core import randomness, spaces
+from jaxrl.core import masks, randomness, spaces
 from jaxrl.core.component import setting
 from jaxrl.core.types import PyTree
 
@@ -30,7 +30,9 @@ class DDPG(ActorCritic):
         self, key: Array, state: AgentState, obs: PyTree, step: ArrayLike, noise: PyTree = None
     ) -> tuple[PyTree, PyTree]:
         choice_key, noise_key = randomness.split(key)
-        unit = self.training_unit(choice_key, state, self.actor_output(state, state.params, obs))
+        unit = self.training_unit(
+            choice_key, state, self._masked(state, obs, self.actor_output(state, state.params, obs))
+        )
         offset, noise = self.noise.draw(noise_key, noise, unit.shape, step)
         continuous = jnp.broadcast_to(unit_actions.is_continuous(state.action_space), unit.shape)
         return unit_actions.decode(state.action_space, jnp.where(continuous, unit + offset, unit)), noise
@@ -39,7 +41,7 @@ class DDPG(ActorCritic):
         return {"noise": self.noise.scale(step)}
 
     def greedy_unit(self, state: AgentState, params: PyTree, obs: PyTree) -> Array:
-        return unit_actions.greedy(state.action_space, self.actor_output(state, params, obs))
+        return unit_actions.greedy(state.action_space, self._masked(state, obs, self.actor_output(state, params, obs)))
 
     def training_unit(self, key: Array, state: AgentState, output: Array) -> Array:
         """The unit action that exploration starts from, and through which the actor's gradient passes."""
@@ -55,5 +57,10 @@ class DDPG(ActorCritic):
 
     def actor_loss(self, key: Array, state: AgentState, obs: PyTree, output: Array) -> tuple[Array, dict[str, Array]]:
         first_critic = jax.tree.map(lambda stacked: stacked[:1], state.params["critic"])
-        q = self.critic_values(state, first_critic, obs, self.training_unit(key, state, output))
+        q = self.critic_values(
+            state, first_critic, obs, self.training_unit(key, state, self._masked(state, obs, output))
+        )
         return self.output_penalty * jnp.mean(output**2) - q.mean(), {}
+
+    def _masked(self, state: AgentState, obs: PyTree, output: Array) -> Array:
+        return masks.on_logits(state.action_space, self.actor_view(obs), output)

@@ -8,12 +8,12 @@ from jax.typing import ArrayLike
 from jaxrl.agents.base import AgentState, every, initial_state
 from jaxrl.agents.epsilon_greedy import EpsilonGreedy
 from jaxrl.agents.neural import NeuralAgent
-from jaxrl.core import networks, spaces
+from jaxrl.core import masks, spaces
 from jaxrl.core.component import MAX_COUNT, setting
 from jaxrl.core.errors import JaxrlError
 from jaxrl.core.losses import bootstrap_target, td_loss
-from jaxrl.core.networks import MLP, Network
-from jaxrl.core.spaces import Discrete, Space
+from jaxrl.core.networks import Model, Network
+from jaxrl.core.spaces import Space
 from jaxrl.core.types import Batch, PyTree, UpdateInfo
 from jaxrl.kernels.elementwise import pick
 
@@ -25,37 +25,33 @@ class DQN(EpsilonGreedy, NeuralAgent):
     target_period: int = setting(50, "updates between moves of the target network", at_least=1, at_most=MAX_COUNT)
     tau: float = setting(1.0, "how far the target network moves each time; 1 is a hard copy", above=0, at_most=1)
     double: bool = setting(False, "choose the next action with the online network")
-    dueling: bool = setting(False, "learn Q as V + A − mean A")
+    dueling: bool = setting(False, "learn Q as V + A − mean A, with one head for both")
     huber: bool = setting(False, "use the Huber loss in place of the squared error")
     network: Network | None = setting(None, "a Flax module from observations to Q-values, in place of `hidden`")
 
     def check(self) -> None:
-        if self.network is not None and self.normalize_observations:
-            raise JaxrlError("normalize_observations applies to the default network, not to a network of your own")
+        if self.network is not None and self.activation != type(self).activation:
+            raise JaxrlError("activation applies to the default network, not to a network of your own")
 
     def init(self, key: Array, observation_space: Space, action_space: Space) -> AgentState:
-        observation_space, action_space = self.accept_spaces(observation_space, action_space)
-        params = networks.init(
-            self._network(observation_space, action_space),
-            key,
-            self._outputs(action_space),
-            spaces.zeros(observation_space),
-        )
-        return initial_state(params, self.optimizer(self.learning_rate).init(params), observation_space, action_space)
+        state = AgentState(None, None, None, *self.accept_spaces(observation_space, action_space))
+        params = self._model(state).init(key, self._outputs(state))
+        optimizer_state = self.optimizer(self.learning_rate).init(params)
+        return initial_state(params, optimizer_state, state.observation_space, state.action_space)
 
     def q_values(self, state: AgentState, obs: PyTree) -> Array:
-        network = self._network(state.observation_space, state.action_space)
-        return self._combine(networks.apply(network, state.params, obs))
+        q = self._combine(state, obs, self._model(state).apply(state.params, obs))
+        return masks.on_values(state.action_space, obs, q)
 
     def update(
         self, key: Array, state: AgentState, batch: Batch, update_count: ArrayLike
     ) -> tuple[AgentState, UpdateInfo]:
         target = jax.lax.stop_gradient(self.td_target(key, state, batch))
-        network = self._network(state.observation_space, state.action_space)
+        model, action = self._model(state), spaces.index_of(state.action_space, batch.action)
 
         def loss_of(params: PyTree) -> tuple[Array, tuple[PyTree, UpdateInfo]]:
-            output, statistics = networks.train(network, params, batch.obs)
-            q = pick(self._combine(output), batch.action)
+            output, statistics = model.train(key, params, batch.obs)
+            q = pick(self._combine(state, batch.obs, output), action)
             loss = self.value_loss(q, target, batch)
             return loss, (statistics, UpdateInfo(target - q, {"loss": loss, "q": q.mean()}))
 
@@ -71,7 +67,10 @@ class DQN(EpsilonGreedy, NeuralAgent):
     def td_target(self, key: Array, state: AgentState, batch: Batch) -> Array:
         """What each row's value regresses on: its reward, and the target network's value of the best next action."""
         next_q = self.q_values(state.targets, batch.next_obs)
-        next_value = pick(next_q, self.act(state, batch.next_obs)) if self.double else next_q.max(axis=-1)
+        if self.double:
+            next_value = pick(next_q, spaces.index_of(state.action_space, self.act(state, batch.next_obs)))
+        else:
+            next_value = next_q.max(axis=-1)
         return bootstrap_target(batch, next_value, self.gamma)
 
     def value_loss(self, prediction: Array, target: Array, batch: Batch) -> Array:
@@ -82,15 +81,15 @@ class DQN(EpsilonGreedy, NeuralAgent):
         """The target network's next weights, once in each `target_period`."""
         return optax.incremental_update(params, target_params, self.tau)
 
-    def _outputs(self, action_space: Discrete) -> int:
-        return action_space.n + self.dueling
+    def _outputs(self, state: AgentState) -> int:
+        return spaces.count_values(state.action_space) + self.dueling
 
-    def _network(self, observation_space: Space, action_space: Discrete) -> Network:
-        outputs = self._outputs(action_space)
-        return self.network or MLP(observation_space, self.hidden, outputs, standardize=self.normalize_observations)
+    def _model(self, state: AgentState) -> Model:
+        return self.model(self.network, state.observation_space, self._outputs(state))
 
-    def _combine(self, output: Array) -> Array:
+    def _combine(self, state: AgentState, obs: PyTree, output: Array) -> Array:
         if not self.dueling:
             return output
         value, advantage = output[..., :1], output[..., 1:]
-        return value + advantage - advantage.mean(axis=-1, keepdims=True)
+        allowed = masks.legal_values(state.action_space, obs)
+        return value + advantage - advantage.mean(axis=-1, keepdims=True, where=allowed)

@@ -8,17 +8,21 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxrl.agents.base import Agent, AgentState
-from jaxrl.core import randomness
+from jaxrl.core import masks, randomness, spaces
 from jaxrl.core.component import MAX_COUNT, setting
+from jaxrl.core.errors import JaxrlError
 from jaxrl.core.losses import linear_decay
-from jaxrl.core.spaces import ActionKind
+from jaxrl.core.spaces import ActionKind, Space
 from jaxrl.core.types import PyTree
+
+_MOST_ACTIONS = 65_536
 
 
 class EpsilonGreedy(Agent):
     """Takes the action of highest value, or while exploring a random one with probability ε."""
 
     action_kind: ClassVar[ActionKind | None] = "discrete"
+    other_action_kinds: ClassVar[tuple[ActionKind, ...]] = ("multi-discrete",)
 
     epsilon_start: float = setting(1.0, "chance of a random action at first", at_least=0, at_most=1)
     epsilon_end: float = setting(0.05, "chance of a random action after the decay", at_least=0, at_most=1)
@@ -26,12 +30,20 @@ class EpsilonGreedy(Agent):
         20_000, "environment steps over which ε falls linearly", at_least=1, at_most=MAX_COUNT, traced=True
     )
 
+    def check_spaces(self, observation_space: Space, action_space: Space) -> None:
+        super().check_spaces(observation_space, action_space)
+        if action_space.shape and (count := spaces.count_values(action_space)) > _MOST_ACTIONS:
+            raise JaxrlError(
+                f"{type(self).__name__} learns a value for each combination of choices, and {action_space} has "
+                f"{count:,}; the limit is {_MOST_ACTIONS:,}"
+            )
+
     @abc.abstractmethod
     def q_values(self, state: AgentState, obs: PyTree) -> Array:
-        """The value of each action, on the last axis."""
+        """The value of each action, or combination of choices, on the last axis. A masked one has −∞."""
 
     def act(self, state: AgentState, obs: PyTree) -> Array:
-        return jnp.argmax(self.q_values(state, obs), axis=-1).astype(jnp.int32)
+        return spaces.value_at(state.action_space, jnp.argmax(self.q_values(state, obs), axis=-1))
 
     def value(self, state: AgentState, obs: PyTree) -> Array:
         return self.q_values(state, obs).max(axis=-1)
@@ -39,10 +51,15 @@ class EpsilonGreedy(Agent):
     def explore(
         self, key: Array, state: AgentState, obs: PyTree, step: ArrayLike, noise: PyTree = None
     ) -> tuple[Array, PyTree]:
-        greedy, choices = self.act(state, obs), state.action_space.n
-        coin, pick = randomness.uniform(key, (2, *greedy.shape))
-        random = jnp.minimum((pick * choices).astype(jnp.int32), choices - 1)
-        return jnp.where(coin < self.schedules(step)["epsilon"], random, greedy), noise
+        space, greedy = state.action_space, self.act(state, obs)
+        coin, pick = randomness.uniform(key, (2, *spaces.batch_shape(space, greedy)))
+        if (allowed := masks.legal_values(space, obs)) is None:
+            choices = spaces.count_values(space)
+            random = jnp.minimum((pick * choices).astype(jnp.int32), choices - 1)
+        else:
+            random = masks.draw(pick, allowed)
+        explores = (coin < self.schedules(step)["epsilon"]).reshape(coin.shape + (1,) * len(space.shape))
+        return jnp.where(explores, spaces.value_at(space, random), greedy), noise
 
     def schedules(self, step: ArrayLike) -> dict[str, Array]:
         return {"epsilon": linear_decay(self.epsilon_start, self.epsilon_end, self.epsilon_decay_steps, step)}

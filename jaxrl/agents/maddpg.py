@@ -20,7 +20,8 @@ from jaxrl.agents.hybrid_ddpg import HybridDDPG
 from jaxrl.core import randomness, spaces
 from jaxrl.core.component import setting
 from jaxrl.core.errors import JaxrlError
-from jaxrl.core.spaces import ActionKind, Box, Space
+from jaxrl.core.simple_spaces import Box
+from jaxrl.core.spaces import ActionKind, Space
 from jaxrl.core.types import Batch, PyTree, UpdateInfo
 
 

@@ -12,20 +12,24 @@ from jax.typing import ArrayLike
 from jaxrl.agents.base import Agent
 from jaxrl.core import networks
 from jaxrl.core.component import MAX_COUNT, setting, unchecked
+from jaxrl.core.images import Encoder
+from jaxrl.core.layers import MLP, Activation, Held, Normalization
 from jaxrl.core.losses import linear_decay, td_loss
+from jaxrl.core.networks import Model, Network, Standardized
+from jaxrl.core.spaces import Space
 from jaxrl.core.types import Batch, PyTree
 
 Optimizer: TypeAlias = Callable[[Any], optax.GradientTransformation]
 """A function from a learning rate, which may be traced, to an optax transform."""
 
 Loss: TypeAlias = Callable[[PyTree], tuple[Array, tuple[PyTree, Any]]]
-"""From variables to `(loss, (statistics, report))`, where the statistics come from `networks.train`."""
+"""From variables to `(loss, (statistics, report))`, where the statistics come from `Model.train`."""
 
 
 class NeuralAgent(Agent):
     """An agent that learns by gradient descent."""
 
-    hidden: tuple[int, ...] = setting((64, 64), "widths of the hidden ReLU layers", at_least=1, at_most=16_384)
+    hidden: tuple[int, ...] = setting((64, 64), "widths of the hidden layers", at_least=1, at_most=16_384)
     optimizer: Optimizer = setting(optax.adam, "adam, adamw, rmsprop or sgd")
     final_rate_share: float = setting(1.0, "share of each learning rate left after its decay", at_least=0, at_most=1)
     rate_decay_updates: int | None = setting(
@@ -37,6 +41,17 @@ class NeuralAgent(Agent):
     )
     max_gradient_norm: float | None = setting(None, "clip the gradient of the value loss to this norm", above=0)
     normalize_observations: bool = setting(False, "standardize observations by their running statistics")
+    activation: Activation = setting("relu", "relu, tanh, elu, gelu or swish", kw_only=True)
+    image_encoder: Encoder = setting(
+        "auto", "auto convolves every image; simple, only a lone one with its channels last, once", kw_only=True
+    )
+
+    def model(self, own: Network | None, space: Space, outputs: int, normalization: Normalization = "none") -> Model:
+        """The default network on observations of `space`, unless there is one of the user's `own`."""
+        if own is not None:
+            return Model(Standardized(own, Held(space)) if self.normalize_observations else own, space)
+        options = normalization, self.normalize_observations, self.activation, self.image_encoder
+        return Model(MLP(Held(space), self.hidden, outputs, *options), space)
 
     def for_run_of(self, updates: int) -> Self:
         return unchecked(self, rate_decay_updates=updates) if self.rate_decay_updates is None else self

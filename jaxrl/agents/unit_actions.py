@@ -10,7 +10,8 @@ from jax.typing import ArrayLike
 
 from jaxrl.core import randomness, spaces
 from jaxrl.core.errors import JaxrlError
-from jaxrl.core.spaces import Box, Discrete, Space
+from jaxrl.core.simple_spaces import Box, is_float
+from jaxrl.core.spaces import Simple, Space
 from jaxrl.core.types import PyTree
 
 
@@ -21,6 +22,11 @@ def check_bounds(space: Space) -> None:
             with np.errstate(over="ignore", invalid="ignore"):
                 width = box.high - box.low
             bounds = f"{box.low.tolist()} to {box.high.tolist()}"
+            if not is_float(box.dtype):
+                raise JaxrlError(
+                    f"an actor gives real numbers, which {box} does not hold; use Discrete or MultiDiscrete actions, "
+                    "or a Box of floats that `step` rounds"
+                )
             if not np.isfinite(width).all():
                 raise JaxrlError(f"action bounds must be finite, not {bounds}; give the action space its real limits")
             if not (width > 0).all():
@@ -32,7 +38,7 @@ def check_bounds(space: Space) -> None:
 def encode(space: Space, action: PyTree) -> Array:
     """The unit form of an action in the environment's units."""
 
-    def scale(part: Box | Discrete, value: ArrayLike) -> ArrayLike:
+    def scale(part: Simple, value: ArrayLike) -> ArrayLike:
         return part.to_unit(jnp.asarray(value, jnp.float32)) if isinstance(part, Box) else value
 
     return spaces.flatten(space, spaces.map_space(scale, space, action))
@@ -40,11 +46,11 @@ def encode(space: Space, action: PyTree) -> Array:
 
 def decode(space: Space, unit: Array) -> PyTree:
     """The action in the environment's units, within its bounds."""
-    pieces = iter(_split(space, unit))
+    pieces = (piece for _, piece in _split(space, unit))
 
-    def next_part(part: Box | Discrete) -> Array:
-        if isinstance(part, Discrete):
-            return jnp.argmax(next(pieces), axis=-1).astype(jnp.int32)
+    def next_part(part: Simple) -> Array:
+        if not isinstance(part, Box):
+            return part.from_options([jnp.argmax(next(pieces), axis=-1) for _ in part.counts])
         return part.from_unit(next(pieces).reshape(unit.shape[:-1] + part.shape))
 
     return spaces.map_space(next_part, space)
@@ -75,7 +81,7 @@ def is_continuous(space: Space) -> np.ndarray:
 
 
 def _squash(space: Space, output: Array, choose: Callable[[int, Array], Array]) -> Array:
-    parts = enumerate(zip(spaces.simple_spaces(space), _split(space, output), strict=True))
+    parts = enumerate(_split(space, output))
     return jnp.concatenate([jnp.tanh(x) if isinstance(part, Box) else choose(i, x) for i, (part, x) in parts], axis=-1)
 
 
@@ -83,5 +89,9 @@ def _highest(logits: Array) -> Array:
     return jax.nn.one_hot(jnp.argmax(logits, axis=-1), logits.shape[-1], dtype=logits.dtype)
 
 
-def _split(space: Space, unit: Array) -> list[Array]:
-    return jnp.split(unit, np.cumsum([spaces.size(part) for part in spaces.simple_spaces(space)])[:-1], axis=-1)
+def _split(space: Space, unit: Array) -> list[tuple[Simple, Array]]:
+    """A piece for each `Box` and for each choice."""
+    parts = spaces.simple_spaces(space)
+    sizes = [(part, size) for part in parts for size in ([spaces.size(part)] if isinstance(part, Box) else part.counts)]
+    pieces = jnp.split(unit, np.cumsum([size for _, size in sizes])[:-1], axis=-1)
+    return [(part, piece) for (part, _), piece in zip(sizes, pieces, strict=True)]

@@ -25,12 +25,12 @@ _OUR_LOG = ".jaxrl"
 def export_policy(results: Results | PathLike, path: PathLike, run: int = 0, which: Which = "last") -> None:
     """Write one greedy policy, weights included, to a file that needs only JAX, on a CPU or an NVIDIA GPU.
 
-    `jax.export.deserialize(bytearray(data)).call(obs)` takes one observation. A hybrid action is a plain pair.
+    `jax.export.deserialize(bytearray(data)).call(obs)` takes one observation. Named tuples become plain ones.
     """
     require("flatbuffers", "export")
     results = as_results(results)
     state, policy = results.agent_state(run, which), results.policy(run, which)
-    example = jax.eval_shape(lambda: spaces.zeros(state.observation_space))
+    example = jax.eval_shape(lambda: _plain_tuples(spaces.zeros(state.observation_space)))
     with plain_kernels():
         exported = jax.export.export(jax.jit(lambda obs: _plain_tuples(policy(obs))), platforms=("cpu", "cuda"))(
             example
@@ -87,5 +87,7 @@ def _as_cell(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
 
 
-def _plain_tuples(action: PyTree) -> PyTree:
-    return tuple(map(_plain_tuples, action)) if isinstance(action, tuple) else action
+def _plain_tuples(value: PyTree) -> PyTree:
+    if isinstance(value, dict):
+        return {name: _plain_tuples(part) for name, part in value.items()}
+    return tuple(map(_plain_tuples, value)) if isinstance(value, tuple) else value

@@ -13,7 +13,7 @@ from jaxrl.core.coercion import coerce
 from jaxrl.core.errors import JaxrlError
 from jaxrl.core.printing import printable
 from jaxrl.core.randomness import Stream, root_of
-from jaxrl.envs import Environment
+from jaxrl.envs import Environment, faults
 from jaxrl.envs.checks import check_contract
 from jaxrl.replay import Replay
 from jaxrl.results.loading import as_results
@@ -100,6 +100,9 @@ def _play_arm(arm: Results, trial: Experiment, which: Which) -> Iterator[np.ndar
         weights = (fill_leaves(template.params, run.weights(which)) for run in runs)
         state = template._replace(params=jax.tree.map(lambda *each: np.stack(each), *weights))
         score = _score(trial, state, np.array([run.seed for run in runs], np.uint32))
+        for fault, count in score.faults.items():
+            if (np.asarray(count) > 0)[~arm.diverged[first : first + _RUNS_AT_ONCE]].any():
+                raise faults.error(trial.env, fault, "in an evaluation")
         yield from np.stack([score.returns, score.length, score.terminated, score.cut_off], axis=1)
 
 

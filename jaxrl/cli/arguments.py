@@ -32,11 +32,15 @@ def config_of(args: Namespace) -> Config:
             and difflib.get_close_matches(spelling.flag_of(path), flags, cutoff=0.8)
         ):
             raise unknown("option", spelling.flag_of(path), flags)
+    return read_config(args.source, changes_of(args), args.maze)
+
+
+def changes_of(args: Namespace) -> dict[str, Any]:
     changes = {}
     for path, words in args.settings.items():
         values = list(map(spelling.parse, words))
         changes[path] = values[0] if len(values) == 1 else values or True  # a bare flag turns its setting on
-    return read_config(args.source, changes, args.maze)
+    return changes
 
 
 def seeds_of(text: str) -> int | Iterable[int]:
@@ -81,11 +85,13 @@ def space_of(args: Namespace, found: Config) -> dict[str, Dimension]:
     return space
 
 
-def other_map(experiment: Experiment, path: Path) -> GridWorld:
+def other_map(experiment: Experiment, path: Path, options: dict[str, Any]) -> GridWorld:
     """The maze in a file, observed as the experiment's own is."""
     if not isinstance(experiment.env, Maze):
         raise JaxrlError("--maze applies to a run that trained on a maze")
-    return GridWorld.from_file(path, observation=experiment.env.observation, view_radius=experiment.env.view_radius)
+    return GridWorld.from_file(
+        path, observation=experiment.env.observation, view_radius=experiment.env.view_radius, **options
+    )
 
 
 def settings_table(experiment: Experiment) -> str:

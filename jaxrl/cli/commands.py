@@ -9,6 +9,7 @@ from typing import Any
 
 import jaxrl
 from jaxrl.cli import arguments, compile_cache, outputs
+from jaxrl.config import maps
 from jaxrl.config.importing import imported
 from jaxrl.config.presets import PRESETS
 from jaxrl.config.sources import naming
@@ -88,10 +89,11 @@ def _compare(args: Namespace) -> None:
 
 def _diagnose(args: Namespace) -> None:
     if args.source and (Path(args.source).is_dir() or ("/" in args.source and not args.source.endswith(".toml"))):
-        if args.settings:
+        options, others = maps.split_options(arguments.changes_of(args))
+        if others or (options and not args.maze):
             raise JaxrlError("settings apply to an experiment, not to a run folder")
         results = _load(args.source, args)
-        print(jaxrl.diagnose(results, args.maze and arguments.other_map(results.experiment, args.maze)))
+        print(jaxrl.diagnose(results, args.maze and arguments.other_map(results.experiment, args.maze, options)))
     else:
         print(jaxrl.diagnose(arguments.config_of(args).experiment))
 

@@ -95,7 +95,7 @@ def _grammar() -> tuple[_Parser, dict[str, _Parser]]:
             "source", nargs="?", metavar="EXPERIMENT", help=f"{source}a preset, a TOML file or an environment"
         )
         command.add_argument("-h", "--help", action="store_true", help="show this help")
-        command.add_argument("--maze", type=Path, metavar="FILE", help="a map: # wall, . free, S and G; or 1 and 0")
+        command.add_argument("--maze", type=Path, metavar="FILE", help="a map, such as # wall, . free, S and G")
         if name != "diagnose":
             command.add_argument("--out", type=Path, metavar="DIR", help="the run folder (default: a name under runs/)")
             command.add_argument("--progress", action=argparse.BooleanOptionalAction, help="show a progress bar")

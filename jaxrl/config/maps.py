@@ -1,38 +1,53 @@
 """An experiment that is fitted to the map in a file."""
 
 import os
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import optax
 
 from jaxrl.agents import DQN
+from jaxrl.core.coercion import coerce
 from jaxrl.core.component import list_settings
-from jaxrl.core.errors import JaxrlError
+from jaxrl.core.errors import JaxrlError, unknown
 from jaxrl.envs import GridWorld
+from jaxrl.envs.maze.map_files import read_map
 from jaxrl.replay import Replay
 from jaxrl.training.experiment import Experiment
 
+_OPTIONS = {"wall": int | str, "spaced": bool}
 _SHOWN = ["env.observation", "env.starts", "env.max_steps", "agent.gamma", "agent.hidden", "steps"]
 _CHOICE_OF_LEARNER = {
     f"agent.{name}" for name in ("hidden", "network", "optimizer", "learning_rate", "normalize_observations")
 }
 
 
-def experiment_for(path: str | os.PathLike[str], changes: Mapping[str, Any]) -> Experiment:
-    """Derive what `changes` leaves open."""
+def experiment_for(path: str | os.PathLike[str], changes: Mapping[str, Any]) -> tuple[Experiment, str]:
+    """Derive what `changes` leaves open. The text says what was read and derived."""
     if "env" in changes and not (isinstance(changes["env"], type) and issubclass(changes["env"], GridWorld)):
         raise JaxrlError(f"the map {path} and the setting env both give an environment; leave one out")
+    options, changes = split_options(changes)
     on_map = {name: changes[f"env.{name}"] for name in ("start", "goal", "max_steps") if f"env.{name}" in changes}
-    return _fit_to_map(GridWorld.from_file(path, **on_map), changes).override(changes)
+    found = read_map(path, goal=on_map.get("goal"), **options)
+    env = GridWorld.from_map(path, found, **on_map)
+    experiment = _fit_to_map(env, changes).override(changes)
+    settings = list_settings(experiment)
+    shown = ", ".join(f"{name}={settings[name][0]}" for name in _SHOWN if name in settings and name not in changes)
+    facts = [
+        f"{env.shape[0]}×{env.shape[1]}, shortest path {env.shortest_path}",
+        found.note,
+        shown and f"Using {shown}",
+    ]
+    return experiment, f"{path}: {'. '.join(filter(None, facts))}"
 
 
-def derivation(path: str | os.PathLike[str], experiment: Experiment, leave_out: Container[str] = ()) -> str:
-    """A line about the map and the main settings."""
-    env, settings = experiment.env, list_settings(experiment)
-    assert isinstance(env, GridWorld)
-    shown = ", ".join(f"{name}={settings[name][0]}" for name in _SHOWN if name in settings and name not in leave_out)
-    return f"{path}: {env.shape[0]}×{env.shape[1]}, shortest path {env.shortest_path}. Using {shown}"
+def split_options(changes: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The options for reading a map, by their names in `read_map`, and the other changes."""
+    options = {path.removeprefix("map."): value for path, value in changes.items() if path.startswith("map.")}
+    for name in options.keys() - _OPTIONS.keys():
+        raise unknown("setting", f"map.{name}", [f"map.{known}" for known in _OPTIONS])
+    options = {name: coerce(f"map.{name}", value, _OPTIONS[name]) for name, value in options.items()}
+    return options, {path: value for path, value in changes.items() if not path.startswith("map.")}
 
 
 def _fit_to_map(env: GridWorld, changes: Mapping[str, Any]) -> Experiment:

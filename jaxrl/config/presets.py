@@ -25,17 +25,18 @@ def preset(
 
     `preset("maze", maze=FILE)` fits the experiment to a map, and prints what it derived. What `changes` sets is kept.
     """
-    experiment = make_preset(name, changes or {}, maze)
-    if maze is not None:
-        print(maps.derivation(maze, experiment), file=sys.stderr)
+    experiment, derived = make_preset(name, changes or {}, maze)
+    if derived:
+        print(derived, file=sys.stderr)
     return experiment
 
 
-def make_preset(name: str, changes: Mapping[str, Any], maze: str | os.PathLike[str] | None) -> Experiment:
+def make_preset(name: str, changes: Mapping[str, Any], maze: str | os.PathLike[str] | None) -> tuple[Experiment, str]:
+    """The experiment, and a line on what was derived from the map if there is one."""
     if name not in PRESETS:
         raise unknown("preset", name, PRESETS)
     if maze is None:
-        return PRESETS[name]().override(changes)
+        return PRESETS[name]().override(changes), ""
     if name != "maze":
         raise JaxrlError(f"a map goes with the preset 'maze', not with {name!r}")
     return maps.experiment_for(maze, changes)

@@ -9,18 +9,31 @@ from typing import Any
 
 from jaxrl.agents import DDPG, DQN, MADDPG, Agent, HybridDDPG
 from jaxrl.agents.noise import Noise
-from jaxrl.config import catalog, maps
+from jaxrl.config import catalog
 from jaxrl.config.importing import imported
 from jaxrl.config.presets import make_preset
 from jaxrl.core import spaces
 from jaxrl.core.component import Component, is_part_class, override_below, successor
 from jaxrl.core.errors import JaxrlError, unknown
 from jaxrl.envs import Environment, Gymnax
+from jaxrl.envs.base import spaces_of
 from jaxrl.replay import Replay
 from jaxrl.training.experiment import Experiment
 
-PART_KINDS: dict[str, type[Component]] = {"env": Environment, "agent": Agent, "replay": Replay, "agent.noise": Noise}
-_DEFAULT_AGENTS = {"discrete": DQN, "continuous": DDPG, "hybrid": HybridDDPG, "multi-agent": MADDPG}
+PART_KINDS: dict[str, type[Component]] = {
+    "env": Environment,
+    "env.inner": Environment,
+    "agent": Agent,
+    "replay": Replay,
+    "agent.noise": Noise,
+}
+_DEFAULT_AGENTS = {
+    "discrete": DQN,
+    "multi-discrete": DQN,
+    "continuous": DDPG,
+    "hybrid": HybridDDPG,
+    "multi-agent": MADDPG,
+}
 _DEFAULT_STEPS = 100_000
 
 
@@ -45,8 +58,8 @@ class Recipe:
         settings = _on_top(self.written, {**self.flags, **changes})
         if self.preset is None and self.maze is None:
             return _from_environment(settings)
-        experiment = make_preset(self.preset or "maze", settings, self.maze)
-        if self.maze and (line := maps.derivation(self.maze, experiment, changes)) not in self._said:
+        experiment, line = make_preset(self.preset or "maze", settings, self.maze)
+        if line and line not in self._said:
             self._said.add(line)
             print(line, file=sys.stderr)
         return experiment
@@ -96,7 +109,7 @@ def _from_environment(settings: Mapping[str, Any]) -> Experiment:
         raise JaxrlError("name a preset, a TOML file or an environment; `jaxrl presets` lists the presets")
     # The environment's own settings come first, since they may decide its spaces.
     env = override_below(env, "env.", settings)
-    agent = _DEFAULT_AGENTS[spaces.action_kind(spaces.as_space(env.action_space)) or "discrete"]()
+    agent = _DEFAULT_AGENTS[spaces.action_kind(spaces_of(env)[1]) or "discrete"]()
     rest = {path: value for path, value in settings.items() if path.partition(".")[0] != "env"}
     return Experiment(env, agent, _DEFAULT_STEPS).override(rest)
 

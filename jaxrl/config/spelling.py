@@ -60,7 +60,8 @@ def _chosen(experiment: Experiment) -> dict[str, Any]:
     settings = _as_text(experiment)
     parts = {path: settings[path] for path in PART_KINDS if path in settings}
     # TabularQ does not fit a default maze, so the defaults are those of the parts, not of an experiment of them.
-    defaults = _as_text(unchecked(Recipe(flags={"env": resolve("env", parts["env"])}).experiment, **_bare(parts)))
+    envs = {path: resolve(path, name) for path, name in parts.items() if path.startswith("env")}
+    defaults = _as_text(unchecked(Recipe(flags=envs).experiment, **_bare(parts)))
     return parts | {path: value for path, value in settings.items() if value != defaults.get(path) or path == "steps"}
 
 
@@ -79,6 +80,6 @@ def _as_text(experiment: Experiment) -> dict[str, Any]:
         described = describe(value)
         if isinstance(value, Component):
             found[path] = value.env if isinstance(value, Gymnax) else type(value).__name__
-        elif path not in ("env.env", "env.params"):
+        elif path.removeprefix("env.").removeprefix("inner.") not in ("env", "params"):
             found[path] = next(iter(described.values())) if isinstance(described, dict) else described
     return {path: "none" if value is None else value for path, value in found.items()}

@@ -25,18 +25,19 @@ def setting(
     above: float | None = None,
     at_most: float | None = None,
     traced: bool | None = None,
+    kw_only: bool = False,
 ) -> Any:
     """Declare a field of a component, with its help text and the range of its numbers.
 
     `traced` overrides the rule that floats, arrays and components are leaves and all else is static.
     """
     metadata = {"help": help, "at_least": at_least, "above": above, "at_most": at_most, "traced": traced}
-    return dataclasses.field(default=default, metadata=metadata)
+    return dataclasses.field(default=default, metadata=metadata, kw_only=kw_only)
 
 
 def derived(*, init: Literal[False] = False) -> Any:
     """Declare a static field that `check` computes from the settings."""
-    return dataclasses.field(init=init, repr=False, compare=False)
+    return dataclasses.field(default=None, init=init, repr=False, compare=False)
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(derived,))

@@ -1,8 +1,8 @@
 """Observation and action spaces. A compound space is a tuple or dict of these, shaped like its values."""
 
-import dataclasses
+import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypeAlias
 
 import jax
@@ -13,98 +13,43 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from jaxrl.core import randomness
 from jaxrl.core.errors import JaxrlError
+from jaxrl.core.simple_spaces import Box, Discrete, MultiBinary, MultiDiscrete
+from jaxrl.core.types import HybridAction
 
 Space: TypeAlias = Any
-"""A `Discrete`, a `Box`, or a tuple or dict of spaces."""
+"""A `Discrete`, `MultiDiscrete`, `MultiBinary` or `Box`, or a tuple, named tuple or dict of spaces."""
 
-ActionKind: TypeAlias = Literal["discrete", "continuous", "hybrid", "multi-agent"]
-
-
-@jax.tree_util.register_static
-@dataclasses.dataclass(frozen=True)
-class Discrete:
-    """The integers 0 to n − 1. Networks see such an observation one-hot."""
-
-    n: int
-
-    def __post_init__(self) -> None:
-        if self.n < 1:
-            raise JaxrlError(f"a Discrete space needs at least one value, not {self.n}")
-        vars(self)["n"] = int(self.n)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return ()
-
-    @property
-    def dtype(self) -> np.dtype:
-        return np.dtype(np.int32)
-
-    @property
-    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        """The lowest and the highest value."""
-        return np.array(0, np.int32), np.array(self.n - 1, np.int32)
-
-    def sample(self, key: Array, batch_shape: tuple[int, ...] = ()) -> Array:
-        """Uniformly random values."""
-        return jax.random.randint(key, batch_shape, 0, self.n, self.dtype)
+ActionKind: TypeAlias = Literal["discrete", "multi-discrete", "continuous", "hybrid", "multi-agent"]
 
 
-@jax.tree_util.register_static
-class Box:
-    """Arrays between `low` and `high`, which broadcast to `shape`."""
-
-    def __init__(
-        self, low: ArrayLike, high: ArrayLike, shape: tuple[int, ...] | None = None, dtype: DTypeLike = np.float32
-    ) -> None:
-        self.shape = np.broadcast_shapes(np.shape(low), np.shape(high)) if shape is None else tuple(map(int, shape))
-        self.dtype = np.dtype(dtype)
-        self.low = np.broadcast_to(np.array(low, np.float32), self.shape)
-        self.high = np.broadcast_to(np.array(high, np.float32), self.shape)
-        self._identity = self.shape, self.dtype, self.low.tobytes(), self.high.tobytes()
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Box) and self._identity == other._identity
-
-    def __hash__(self) -> int:
-        return hash(self._identity)
-
-    def __repr__(self) -> str:
-        return f"Box({self.low.min():g}, {self.high.max():g}, {self.shape}, {self.dtype})"
-
-    @property
-    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.low, self.high
-
-    def sample(self, key: Array, batch_shape: tuple[int, ...] = ()) -> Array:
-        unit = randomness.uniform(key, batch_shape + self.shape, -1.0, 1.0)
-        return self.from_unit(unit).astype(self.dtype)
-
-    def from_unit(self, unit: Array) -> Array:
-        """Map [−1, 1] onto the bounds, clipping what lies outside."""
-        low, high = self._bounds_like(unit)
-        return jnp.clip((high + low) / 2 + unit * ((high - low) / 2), low, high)
-
-    def to_unit(self, value: Array) -> Array:
-        """Map the bounds onto [−1, 1]."""
-        low, high = self._bounds_like(value)
-        return (value - (high + low) / 2) * (2 / (high - low))
-
-    def _bounds_like(self, value: Array) -> tuple[np.ndarray, np.ndarray]:
-        shape = (1,) * (jnp.ndim(value) - len(self.shape)) + self.shape
-        return self.low.reshape(shape), self.high.reshape(shape)
+Choices: TypeAlias = Discrete | MultiDiscrete
+Simple: TypeAlias = Box | Choices
 
 
 def is_simple(space: Space) -> bool:
-    return isinstance(space, Box | Discrete)
+    return isinstance(space, Simple)
 
 
 def map_space(function: Callable[..., Any], space: Space, *values: Any) -> Any:
-    """Apply `function` to each simple space within `space`, and to the matching part of each value."""
-    return jax.tree.map(function, space, *values, is_leaf=is_simple)
+    """Apply `function` to each simple space within `space`, and to the matching part of each value.
+
+    The result is shaped like the space. A value may have any kind of mapping for a dict, and any tuple for a tuple.
+    """
+    if is_simple(space):
+        return function(space, *values)
+    for value in values:
+        if isinstance(space, dict):
+            fits = isinstance(value, Mapping) and value.keys() == space.keys()
+        else:
+            fits = isinstance(value, tuple | list) and len(value) == len(space)
+        if not fits:
+            raise misfit(space, value)
+    if isinstance(space, dict):
+        return {name: map_space(function, space[name], *(value[name] for value in values)) for name in sorted(space)}
+    return getattr(space, "_make", tuple)([map_space(function, *each) for each in zip(space, *values, strict=True)])
 
 
-def simple_spaces(space: Space) -> list[Box | Discrete]:
+def simple_spaces(space: Space) -> list[Simple]:
     return jax.tree.leaves(space, is_leaf=is_simple)
 
 
@@ -112,16 +57,28 @@ def as_space(space: Any) -> Space:
     """Our equivalent of a space, which may be Gymnasium's or gymnax's."""
     if is_simple(space):
         return space
-    if hasattr(space, "n") and space.shape == () and getattr(space, "start", 0) == 0:
-        return Discrete(int(space.n))
+    parts = space if isinstance(space, tuple) else getattr(space, "spaces", space)
+    if isinstance(parts, Mapping) and parts:
+        return {name: as_space(part) for name, part in parts.items()}
+    if isinstance(parts, tuple | list) and parts:
+        return getattr(parts, "_make", tuple)(map(as_space, parts))
+    if hasattr(space, "nvec"):
+        return MultiDiscrete(space.nvec, getattr(space, "start", 0))
+    if hasattr(space, "n"):
+        return MultiBinary(space.shape) if space.shape else Discrete(space.n, getattr(space, "start", 0))
     if hasattr(space, "low"):
         return Box(space.low, space.high, space.shape, narrow(space.dtype))
-    parts = getattr(space, "spaces", space)
-    if isinstance(parts, dict):
-        return {name: as_space(part) for name, part in parts.items()}
-    if isinstance(parts, tuple | list):
-        return getattr(parts, "_make", tuple)(map(as_space, parts))
-    raise JaxrlError(f"{space!r} is not a supported space; use Box, Discrete, or a tuple or dict of them")
+    raise JaxrlError(
+        f"{space!r} is not a supported space; use Box, Discrete, MultiDiscrete, MultiBinary, or a tuple or dict of them"
+    )
+
+
+def as_spaces(observation_space: Any, action_space: Any) -> tuple[Space, Space]:
+    """A task's spaces as ours. A choice and a `Box` are one hybrid action, unless two agents observe."""
+    seen, moves = as_space(observation_space), as_space(action_space)
+    is_pair = type(moves) is tuple and len(moves) == 2 and isinstance(moves[0], Choices) and isinstance(moves[1], Box)
+    has_two_agents = type(seen) is tuple and len(seen) == 2
+    return seen, HybridAction(*moves) if is_pair and not has_two_agents else moves
 
 
 def narrow(dtype: DTypeLike) -> np.dtype:
@@ -132,13 +89,15 @@ def narrow(dtype: DTypeLike) -> np.dtype:
 
 def size(space: Space) -> int:
     """The length of a flattened value."""
-    return sum(part.n if isinstance(part, Discrete) else math.prod(part.shape) for part in simple_spaces(space))
+    return sum(math.prod(part.shape) if isinstance(part, Box) else sum(part.counts) for part in simple_spaces(space))
 
 
 def action_kind(space: Space) -> ActionKind | None:
     """What kind of agent an action space calls for."""
     if is_simple(space):
-        return "discrete" if isinstance(space, Discrete) else "continuous"
+        return (
+            "continuous" if isinstance(space, Box) else "discrete" if isinstance(space, Discrete) else "multi-discrete"
+        )
     if getattr(space, "_fields", None) == ("discrete", "continuous"):
         return "hybrid"
     return "multi-agent" if type(space) is tuple else None
@@ -159,28 +118,81 @@ def sample(key: Array, space: Space, batch_shape: tuple[int, ...] = ()) -> Any:
     return map_space(lambda part: part.sample(next(keys), batch_shape), space)
 
 
+def as_value(space: Space, value: Any) -> Any:
+    """`value` as arrays, nested like the space. Each may have leading batch axes."""
+
+    def as_array(part: Simple, given: Any) -> Any:
+        try:
+            array = given if isinstance(given, np.ndarray | Array) else jnp.asarray(given)
+        except (TypeError, ValueError):
+            raise misfit(part, given) from None
+        if array.shape[max(0, array.ndim - len(part.shape)) :] != part.shape:
+            raise misfit(part, array)
+        return array
+
+    return map_space(as_array, space, value)
+
+
+def cast(space: Space, value: Any) -> Any:
+    """`value` with the types of the space."""
+    return map_space(lambda part, array: jnp.asarray(array).astype(part.dtype), space, value)
+
+
 def batch_shape(space: Space, value: Any) -> tuple[int, ...]:
     """The leading axes of `value` that are not part of the space."""
-    shapes: list[tuple[int, ...]] = []
-
-    def collect(part: Box | Discrete, array: ArrayLike) -> None:
-        shape = np.shape(array)
-        leading = shape[: len(shape) - len(part.shape)]
-        if leading + part.shape != shape:
-            raise JaxrlError(f"a value of shape {shape} does not fit the space {part}")
-        shapes.append(leading)
-
-    map_space(collect, space, value)
-    return shapes[0]
+    pairs = zip(simple_spaces(space), jax.tree.leaves(as_value(space, value)), strict=True)
+    shapes = {array.shape[: array.ndim - len(part.shape)] for part, array in pairs}
+    if len(shapes) > 1:
+        raise JaxrlError(f"the parts of a value in the space {space} have different batch axes: {sorted(shapes)}")
+    return shapes.pop()
 
 
 def flatten(space: Space, value: Any) -> Array:
-    """`value` as float32 feature vectors, with each discrete part one-hot."""
+    """`value` as float32 feature vectors, with each choice one-hot."""
     leading = batch_shape(space, value)
 
-    def features(part: Box | Discrete, array: ArrayLike) -> Array:
+    def features(part: Simple, array: ArrayLike) -> Array:
+        if isinstance(part, Box):
+            return jnp.asarray(array, jnp.float32).reshape(*leading, math.prod(part.shape))
         if isinstance(part, Discrete):
-            return jax.nn.one_hot(jnp.asarray(array), part.n, dtype=jnp.float32)
-        return jnp.asarray(array, jnp.float32).reshape(*leading, math.prod(part.shape))
+            return jax.nn.one_hot(part.to_options(array)[0], part.n, dtype=jnp.float32)
+        owners = np.repeat(np.arange(part.nvec.size), part.counts)
+        values = np.concatenate(list(map(np.arange, part.counts))) + part.start.ravel()[owners]
+        chosen = jnp.asarray(array, jnp.int32).reshape(*leading, part.nvec.size)[..., owners]
+        return (chosen == np.broadcast_to(values, chosen.shape)).astype(jnp.float32)
 
     return jnp.concatenate(jax.tree.leaves(map_space(features, space, value)), axis=-1)
+
+
+def count_values(space: Space) -> int:
+    """How many values a space of choices has."""
+    return math.prod(count for part in _choices(space) for count in part.counts)
+
+
+def index_of(space: Space, value: Any) -> Array:
+    """The place of a value among all those of a space of choices."""
+    parts = zip(_choices(space), jax.tree.leaves(as_value(space, value)), strict=True)
+    digits = [pair for part, array in parts for pair in zip(part.to_options(array), part.counts, strict=True)]
+    return functools.reduce(lambda index, digit: index * digit[1] + digit[0], digits[1:], digits[0][0])
+
+
+def value_at(space: Choices, index: Array) -> Array:
+    """The inverse of `index_of`."""
+    return space.from_options([index] if isinstance(space, Discrete) else jnp.unravel_index(index, space.counts))
+
+
+def misfit(space: Space, value: Any) -> JaxrlError:
+    """The error for a value that is not of the space."""
+    if isinstance(value, Mapping):
+        found = f"a dict with the keys {list(value)}"
+    elif isinstance(value, tuple | list):
+        found = f"a {type(value).__name__} of {len(value)}"
+    else:
+        found = f"a value of shape {value.shape}" if hasattr(value, "shape") else f"a {type(value).__name__}"
+    is_reset_pair = isinstance(value, tuple) and len(value) == 2 and isinstance(value[1], dict)
+    hint = "; Gymnasium's reset gives (obs, info), so pass only the first" if is_reset_pair else ""
+    return JaxrlError(f"{found} does not fit the space {space}{hint}")
+
+
+def _choices(space: Space) -> list[Choices]:
+    return [part for part in simple_spaces(space) if isinstance(part, Choices)]

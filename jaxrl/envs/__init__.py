@@ -1,6 +1,7 @@
 """Environments as pure functions of a world."""
 
 from jaxrl.envs.base import Environment as Environment
+from jaxrl.envs.frame_stack import FrameStack as FrameStack
 from jaxrl.envs.gymnax_adapter import Gymnax as Gymnax
 from jaxrl.envs.gymnax_adapter import to_gymnax as to_gymnax
 from jaxrl.envs.maze.gridworld import GridWorld as GridWorld

@@ -1,16 +1,20 @@
 """The contract between an environment and the training loop."""
 
 import abc
+import contextlib
+import functools
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxrl.core.component import Component
-from jaxrl.core.spaces import Space
+from jaxrl.core.component import Component, derived
+from jaxrl.core.simple_spaces import TracedBoundsError
+from jaxrl.core.spaces import Space, as_space, as_spaces
 from jaxrl.core.types import Outcome, PyTree
 
 if TYPE_CHECKING:
@@ -18,6 +22,9 @@ if TYPE_CHECKING:
     from PIL.Image import Image
 
     from jaxrl.results.results import Results
+
+_SPACES = ("observation_space", "action_space")
+_TRACED = (TracedBoundsError, jax.errors.JAXTypeError)
 
 
 class Criterion(NamedTuple):
@@ -46,6 +53,20 @@ class Environment(Component, abc.ABC):
     `reset` and `step` are the true task, on which policies are scored. `training_reset` and `shaping` may make
     training easier.
     """
+
+    _known_spaces: dict[str, Space] | None = derived()
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        for name in _SPACES:
+            if isinstance(own := vars(cls).get(name), property) and not _is_built_in(cls):
+                setattr(cls, name, property(functools.partial(_space_even_if_traced, name, own), doc=own.__doc__))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not _is_built_in(type(self)):
+            with contextlib.suppress(*_TRACED), jax.ensure_compile_time_eval():
+                vars(self)["_known_spaces"] = {name: as_space(getattr(self, name)) for name in _SPACES}
 
     @property
     @abc.abstractmethod
@@ -77,6 +98,10 @@ class Environment(Component, abc.ABC):
         """Counts to add up over every world that training reaches, such as visits to each cell."""
         return {}
 
+    def episode_measures(self, world: PyTree) -> dict[str, Array]:
+        """Numbers that describe an episode, such as a fill rate, from its last world. Each becomes a curve."""
+        return {}
+
     def grade(self, keys: Array, q_values: Callable[[PyTree], Array], gamma: ArrayLike) -> dict[str, Array]:
         """Exact checks of a trained agent's action values, on the worlds that `reset` gives for `keys`."""
         return {}
@@ -95,8 +120,27 @@ class Environment(Component, abc.ABC):
         """A picture of one moment for `play`, from NumPy values: a Pillow image, or RGB bytes as [row, column, 3]."""
         from jaxrl.envs import canvas
 
-        return canvas.observed_image(self.observation_space, obs)
+        return canvas.observed_image(as_space(self.observation_space), obs)
 
     def draw_results(self, results: "Results") -> dict[str, "Figure"]:
         """Figures of one arm's results, by name. The report shows them, and the command saves each as NAME.png."""
         return {}
+
+
+def spaces_of(env: Environment) -> tuple[Space, Space]:
+    """The observation and the action space, as ours."""
+    return as_spaces(env.observation_space, env.action_space)
+
+
+def _space_even_if_traced(name: str, declared: property, env: Environment) -> Space:
+    """A space may read float settings, which are traced in training. Then it is the one from when `env` was made."""
+    try:
+        return declared.__get__(env)
+    except _TRACED:
+        if env._known_spaces is None:
+            raise
+        return env._known_spaces[name]
+
+
+def _is_built_in(kind: type) -> bool:
+    return kind.__module__.startswith("jaxrl.")

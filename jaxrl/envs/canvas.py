@@ -2,12 +2,15 @@
 
 from typing import Any
 
+import jax
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw
 
-from jaxrl.core import networks
+from jaxrl.core import images, spaces
 from jaxrl.core.errors import JaxrlError
+from jaxrl.core.simple_spaces import Box
 from jaxrl.core.spaces import Space
+from jaxrl.core.types import PyTree
 
 SIDE = 360  # pixels
 RED, GREEN, BLUE, PALE_GREEN = "#d1495b", "#2a9d8f", "#30638e", "#81b29a"
@@ -37,8 +40,16 @@ def grid(cells: np.ndarray, colours: list[str]) -> np.ndarray:
     return palette[cells % len(palette)]
 
 
-def observed_image(space: Space, obs: np.ndarray) -> np.ndarray:
-    if not networks.is_image(space):
-        raise JaxrlError("play needs an environment that has a draw_frame method or image observations")
-    shown = np.where(obs.any(axis=-1), obs.shape[-1] - obs[..., ::-1].argmax(axis=-1), 0)  # the top channel that is lit
-    return grid(shown, ["white", *COLOURS])
+def observed_image(space: Space, obs: PyTree) -> np.ndarray:
+    """The first image in an observation: its colours if it has bytes, and else the top channel that is lit."""
+    parts = zip(
+        spaces.simple_spaces(space), images.layouts(space), jax.tree.leaves(spaces.as_value(space, obs)), strict=True
+    )
+    for part, layout, value in parts:
+        if layout and isinstance(part, Box):
+            image = np.asarray(layout.arrange(value, part))
+            if layout.scale == 255:
+                return image[..., -3:] if image.shape[-1] % 3 == 0 else image[..., -1:].repeat(3, axis=-1)
+            top = image.shape[-1] - image[..., ::-1].argmax(axis=-1)
+            return grid(np.where(image.any(axis=-1), top, 0), ["white", *COLOURS])
+    raise JaxrlError("play needs an environment that has a draw_frame method or image observations")

@@ -13,9 +13,10 @@ from jax import Array
 from jaxrl.core import spaces
 from jaxrl.core.component import derived, override_below, setting
 from jaxrl.core.errors import JaxrlError, unknown
-from jaxrl.core.spaces import Box, Discrete, Space
+from jaxrl.core.simple_spaces import Box
+from jaxrl.core.spaces import Simple, Space
 from jaxrl.core.types import Outcome, PyTree
-from jaxrl.envs.base import Environment
+from jaxrl.envs.base import Environment, spaces_of
 
 # These return floats that are only ever 0 or 1. As booleans they take a quarter of the replay.
 _BINARY_IMAGES = {f"{game}-MinAtar" for game in ("Asterix", "Breakout", "Freeway", "Seaquest", "SpaceInvaders")}
@@ -101,33 +102,21 @@ class Gymnax(Environment):
         return _make(self.env) if isinstance(self.env, str) else self.env
 
     def _raw_step(self, key: Array, world: PyTree, action: PyTree) -> tuple[Any, ...]:
-        from gymnax.environments.environment import Environment as GymnaxEnvironment
+        from jaxrl.envs import gymnax_steps
 
-        env = self._env
-        if getattr(type(env), "step", None) is GymnaxEnvironment.step:
-            obs, world, reward, terminated, _ = env.step_env(key, world, action, self.params)
-            return obs, world, reward, terminated, env.is_truncated(world, self.params)
-        # A wrapper's `step_env` skips the wrapper, so take its `step` and undo the automatic reset.
-        result = env.step(key, world, action, self.params)
-        if len(result) != 6:
-            raise JaxrlError(
-                f"{type(env).__name__}.step returns {len(result)} values; it must follow gymnax 1.1 and return "
-                "(obs, state, reward, terminated, truncated, info), so that a time limit is not taken for the end"
-            )
-        _, world, reward, terminated, truncated, info = result
-        return info["final_observation"], world, reward, terminated, truncated
+        return gymnax_steps.step(self._env, key, world, action, self.params)
 
     def _steady(self, world: PyTree, obs: PyTree) -> tuple[PyTree, PyTree]:
         """Give reset and step the same types, which gymnax does not."""
         leaves, structure = jax.tree.flatten(world)
         leaves = [jnp.asarray(x).astype(dtype) for x, dtype in zip(leaves, self._signature.world_dtypes, strict=True)]
-        obs = spaces.map_space(lambda part, x: jnp.asarray(x).astype(part.dtype), self.observation_space, obs)
+        obs = spaces.cast(self.observation_space, obs)
         return jax.tree.unflatten(structure, leaves), obs
 
     def _find_signature(self) -> _Signature:
         with jax.ensure_compile_time_eval():
             declared = self._env.observation_space(self.params), self._env.action_space(self.params)
-            observation_space, action_space = spaces.as_space(declared)
+            observation_space, action_space = spaces.as_spaces(*declared)
 
         def first_step() -> tuple[Any, ...]:
             key = jax.random.key(0)
@@ -147,7 +136,7 @@ def to_gymnax(env: Environment) -> tuple[Any, Any]:
     """A single-agent environment as gymnax's `(env, params)`, for other libraries."""
     from jaxrl.envs.gymnax_export import Exported
 
-    if spaces.action_kind(spaces.as_space(env.action_space)) == "multi-agent":
+    if spaces.action_kind(spaces_of(env)[1]) == "multi-agent":
         raise JaxrlError(f"gymnax has one agent and one reward, and {type(env).__name__} has several")
     exported = Exported(env)
     return exported, exported.default_params
@@ -167,9 +156,9 @@ def _is_same(a: Any, b: Any) -> bool:
     return a is b or (not isinstance(a, jax.core.Tracer) and not isinstance(b, jax.core.Tracer) and bool(a == b))
 
 
-def _with_real_dtype(space: Box | Discrete, obs: jax.ShapeDtypeStruct, is_binary: bool) -> Space:
+def _with_real_dtype(space: Simple, obs: jax.ShapeDtypeStruct, is_binary: bool) -> Space:
     """Some environments declare another type than they return."""
-    if isinstance(space, Discrete):
+    if not isinstance(space, Box):
         return space
     return Box(space.low, space.high, space.shape, bool if is_binary else spaces.narrow(obs.dtype))
 

@@ -9,7 +9,8 @@ from gymnax.environments import spaces as gymnax_spaces
 from jax import Array
 
 from jaxrl.core import spaces
-from jaxrl.core.spaces import Box, Discrete, Space
+from jaxrl.core.simple_spaces import Discrete
+from jaxrl.core.spaces import Space
 from jaxrl.core.types import PyTree
 from jaxrl.envs.base import Environment
 
@@ -73,10 +74,10 @@ class Exported(environment.Environment):
 
 
 def _convert(space: Space) -> Any:
-    if isinstance(space, Discrete):
+    if isinstance(space, Discrete) and not space.start:
         return gymnax_spaces.Discrete(space.n)
-    if isinstance(space, Box):
-        return gymnax_spaces.Box(space.low, space.high, space.shape, space.dtype)
+    if spaces.is_simple(space):  # gymnax has no other kinds of choice
+        return gymnax_spaces.Box(*space.bounds, space.shape, space.dtype)
     if isinstance(space, dict):
         return gymnax_spaces.Dict({name: _convert(part) for name, part in space.items()})
     return gymnax_spaces.Tuple([_convert(part) for part in space])

@@ -9,7 +9,8 @@ from PIL.Image import Image
 
 from jaxrl.core import randomness
 from jaxrl.core.component import setting
-from jaxrl.core.spaces import Box, Discrete, Space
+from jaxrl.core.simple_spaces import Box, Discrete
+from jaxrl.core.spaces import Space
 from jaxrl.core.types import HybridAction, Outcome
 from jaxrl.envs import canvas
 from jaxrl.envs.base import Environment

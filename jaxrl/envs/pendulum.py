@@ -8,7 +8,7 @@ from PIL.Image import Image
 
 from jaxrl.core import randomness
 from jaxrl.core.component import setting
-from jaxrl.core.spaces import Box
+from jaxrl.core.simple_spaces import Box
 from jaxrl.core.types import Outcome
 from jaxrl.envs import canvas
 from jaxrl.envs.base import Environment

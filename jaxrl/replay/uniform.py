@@ -54,7 +54,7 @@ class Replay(Component):
         """An empty replay for `num_envs` environments that step together."""
         if num_envs > self.capacity:
             raise JaxrlError(f"a replay of {self.capacity:,} cannot hold one step of {num_envs:,} environments")
-        observation_space, action_space = spaces.as_space((observation_space, action_space))
+        observation_space, action_space = spaces.as_spaces(observation_space, action_space)
         obs, action, flag = spaces.zeros(observation_space), spaces.zeros(action_space), jnp.zeros((), bool)
         example = Transition(obs, action, jnp.zeros(spaces.reward_shape(action_space), jnp.float32), obs, flag, flag)
         layout = Layout.of(example)

@@ -11,6 +11,7 @@ from jaxrl.core.coercion import coerce
 from jaxrl.core.component import is_part_class
 from jaxrl.core.errors import JaxrlError
 from jaxrl.results.results import Results
+from jaxrl.store import migrations
 from jaxrl.store.arms import Arm
 from jaxrl.store.files import PathLike
 from jaxrl.store.folder import Folder
@@ -76,9 +77,15 @@ def _candidates(stored: Arm, given: Mapping[str, Experiment]) -> list[Experiment
 
 
 def _with_originals(arms: list[Arm], candidates: list[list[Experiment]]) -> list[Arm]:
+    candidates = [[_as_trained(arm, each) for each in own] for arm, own in zip(arms, candidates, strict=True)]
     codes = iter(codes_of([experiment for each in candidates for experiment in each]))
     offers = [[Arm.of(experiment, {}, next(codes)) for experiment in each] for each in candidates]
     return list(map(_with_original, arms, offers))
+
+
+def _as_trained(stored: Arm, experiment: Experiment) -> Experiment:
+    implied = migrations.implied_settings(stored.description, experiment)
+    return experiment.override(implied) if implied else experiment
 
 
 def _with_original(stored: Arm, offers: list[Arm]) -> Arm:

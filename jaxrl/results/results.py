@@ -12,9 +12,11 @@ import numpy as np
 from jaxrl.agents import AgentState
 from jaxrl.config.descriptions import describe, has_own_code
 from jaxrl.config.differences import are_alike
+from jaxrl.core import spaces
 from jaxrl.core.coercion import coerce
 from jaxrl.core.errors import JaxrlError, unknown
-from jaxrl.core.spaces import map_space
+from jaxrl.core.simple_spaces import Box, is_float
+from jaxrl.core.spaces import Simple, Space
 from jaxrl.core.types import PyTree
 from jaxrl.results.summary import ArmSummary, Summary
 from jaxrl.stats import curves as curve_scores
@@ -209,7 +211,7 @@ class Results:
         arm, state = self.run(run).arm, self.agent_state(run, which)
         # A shared program might have been traced from an earlier version of the user's code.
         act = jax.jit(functools.partial(_act)) if has_own_code(arm.description["agent"]) else _shared_act
-        return functools.partial(act, arm.experiment.agent, state)
+        return lambda obs: act(arm.experiment.agent, state, _as_observation(state.observation_space, obs))
 
     def summary(self) -> Summary:
         """For each arm: the IQM of the final return with its interval, the share solved and the count diverged."""
@@ -271,8 +273,23 @@ class Results:
         return padded
 
 
+def _as_observation(space: Space, obs: Any) -> PyTree:
+    def checked(part: Simple, value: Any) -> Any:
+        if not isinstance(part, Box):
+            is_known = not isinstance(value, jax.core.Tracer)
+            low, high = part.bounds
+            if is_float(value.dtype) or (is_known and np.any((np.asarray(value) < low) | (np.asarray(value) > high))):
+                raise JaxrlError(f"{value} is not in the space {part}")
+        return value
+
+    try:
+        return spaces.map_space(checked, space, spaces.as_value(space, obs))
+    except JaxrlError as error:
+        raise JaxrlError(f"this policy takes an observation, or a batch of them: {error}") from None
+
+
 def _act(agent: Any, state: AgentState, obs: PyTree) -> PyTree:
-    return agent.act(state, map_space(lambda _, part: jnp.asarray(part), state.observation_space, obs))  # or lists
+    return agent.act(state, obs)
 
 
 _shared_act = jax.jit(_act)

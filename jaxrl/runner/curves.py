@@ -8,6 +8,7 @@ from jaxrl.store.files import Arrays
 from jaxrl.training.evaluation import Score
 
 _FRAME_COLUMNS = ("run", "arm", "seed", "diverged", "step", "steps", "return")  # of `Results.to_frame`
+_OF_EVALUATIONS = ("length", "terminated", "discounted", "expected", "saturated", "cut_off")
 
 
 class Stretch(NamedTuple):
@@ -17,14 +18,13 @@ class Stretch(NamedTuple):
     updates: int
     acting: Arrays
     learning: Arrays
+    measures: Arrays
 
 
 def points(score: Score, diverged: np.ndarray, stretch: Stretch, schedules: Arrays) -> Arrays:
     """A value for each run, by the name of its curve."""
     acting, returns = stretch.acting, np.where(diverged, np.nan, score.returns)
-    found = {"returns": returns} | {
-        f"eval_{name}": each for name, each in score._asdict().items() if "returns" not in name
-    }
+    found = {"returns": returns} | {f"eval_{name}": getattr(score, name) for name in _OF_EVALUATIONS}
     if score.agent_returns.shape[1] > 1:
         found |= {f"return_agent_{i}": np.where(diverged, np.nan, each) for i, each in enumerate(score.agent_returns.T)}
     with np.errstate(invalid="ignore"):  # 0 / 0 is a missing value: no episode ended, or no update was made
@@ -35,7 +35,9 @@ def points(score: Score, diverged: np.ndarray, stretch: Stretch, schedules: Arra
             "rewarding": acting["rewarding"] / stretch.steps,
         }
         _join(found, {name: total / stretch.updates for name, total in stretch.learning.items()}, "agent_")
-    _join(found, schedules, "schedule_")
+        _join(found, schedules, "schedule_")
+        _join(found, {name: np.where(diverged, np.nan, each) for name, each in score.measures.items()}, "env_")
+        _join(found, {f"train_{name}": total / acting["episodes"] for name, total in stretch.measures.items()}, "env_")
     return found
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxrl.core.randomness import Stream
 from jaxrl.core.types import PyTree
+from jaxrl.envs import faults
 from jaxrl.runner import curves
 from jaxrl.runner.plan import Tile
 from jaxrl.runner.programs import Programs, stack
@@ -52,7 +53,9 @@ class TileRun:
         stop = min(self.step + self._tile.group.chunk_steps, self._stops[stage])
         advance = self._programs.advance
         self._state, totals = advance(self._experiments, self._state, np.int32(self.step), np.int32(stop))
-        for name, value in name_leaves(jax.device_get(totals)).items():
+        totals = jax.device_get(totals)
+        self._refuse(totals.faults, f"in training, by step {stop:,}")
+        for name, value in name_leaves(totals._replace(faults={})).items():
             self._sums[name] = self._sums.get(name, 0) + value.astype(np.float64)
         self.step = stop
         if stop == self._stops[stage]:
@@ -110,15 +113,25 @@ class TileRun:
         start, stop, episodes = self._stages[stage]
         *found, self._best = self._assess(self._state.agent, episodes, Stream.EVALUATE)
         score, sound, schedules = jax.device_get(found)
+        self._refuse(score.faults, f"in the evaluation at step {stop:,}")
         acting, learning = self._take_sums("acting/"), self._take_sums("learning/")
         self._diverged = self._diverged | ~sound | ~np.isfinite(learning.get("loss", 0))
         made = [self._experiment.updates_after(max(step, self._experiment.warmup)) for step in (start, stop)]
-        stretch = curves.Stretch(stop - start, made[1] - made[0], acting, learning)
+        stretch = curves.Stretch(stop - start, made[1] - made[0], acting, learning, self._take_sums("measures/"))
         points = curves.points(score, self._diverged, stretch, schedules)
         for name, values in points.items():
             if name not in self._curves:
                 self._curves[name] = np.full((len(values), len(self._stages)), np.nan)
             self._curves[name][:, stage] = values
+
+    def _refuse(self, counts: Arrays, when: str) -> None:
+        """Stop at a fault of the environment, unless the actions of a diverged run provoked it."""
+        for fault, count in counts.items():
+            for lane in np.flatnonzero(count):
+                if all(
+                    np.isfinite(leaf[lane]).all() for leaf in jax.tree.leaves(jax.device_get(self._state.agent.params))
+                ):
+                    raise faults.error(self._experiment.env, fault, f"seed {self._tile.padded[lane][1]}, {when}")
 
     def _take_sums(self, prefix: str) -> Arrays:
         return {name.removeprefix(prefix): self._sums.pop(name) for name in list(self._sums) if name.startswith(prefix)}

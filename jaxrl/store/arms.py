@@ -67,9 +67,10 @@ class Arm:
     def changed_settings(self, asked: "Arm") -> list[str]:
         """The settings that would make `asked` train otherwise than this arm did."""
         is_same_code = asked.code.changes_since(self.codes) == []
-        found = []
+        implied, found = migrations.implied_settings(self.description, asked.experiment), []
         for each in differences(self.description, asked.description, Hints.NONE if is_same_code else Hints.LASTING):
-            is_new = each.old is ABSENT and is_default(asked.experiment, each.path)
+            each = each._replace(old=implied.get(each.path, each.old))
+            is_new = each.old == each.new or (each.old is ABSENT and is_default(asked.experiment, each.path))
             is_gone = each.new is ABSENT and is_same_code
             if not (is_new or is_gone or each.path == "solved_return"):
                 found.append(str(each))

@@ -17,6 +17,7 @@ from jax import Array
 from jaxrl.config.descriptions import describe, fingerprint, has_own_code
 from jaxrl.core import spaces
 from jaxrl.core.types import Transition
+from jaxrl.envs.base import spaces_of
 from jaxrl.envs.checks import check_contract
 from jaxrl.kernels.switch import plain_kernels
 from jaxrl.store.tracing import digest_of
@@ -66,7 +67,7 @@ def code_of(experiment: Experiment) -> Code:
     own, parts = {name for name in _PROBES if has_own_code(describe(getattr(experiment, name)))}, {}
     if own:
         key = jax.random.key(0, impl="threefry2x32")
-        with _afresh():
+        with untouched_by_caches():
             check_contract(experiment.env)
             for name in own:
                 parts[name] = digest_of(_PROBES[name], experiment, key, np.int32(0))
@@ -83,8 +84,8 @@ def version_of(library: str) -> str:
 
 
 @contextlib.contextmanager
-def _afresh() -> Iterator[None]:
-    """Past every cache, and apart from the options that change only rounding."""
+def untouched_by_caches() -> Iterator[None]:
+    """Trace the user's code as it is now, apart from the options that change only rounding."""
     with _traced_code(next(_fresh)), plain_kernels(), jax.default_matmul_precision("highest"):
         yield
 
@@ -99,7 +100,7 @@ def _versions_and_source() -> list[str]:
 
 def _environment(experiment: Experiment, key: Array, count: Array) -> Any:
     env, number = experiment.env, count.astype(jnp.float32)
-    observation_space, action_space = spaces.as_space(env.observation_space), spaces.as_space(env.action_space)
+    observation_space, action_space = spaces_of(env)
     (world, obs), first = env.reset(key), env.training_reset(key, number)
     after, outcome = env.step(key, world, spaces.sample(key, action_space))
 
@@ -109,11 +110,12 @@ def _environment(experiment: Experiment, key: Array, count: Array) -> Any:
     can_grade = experiment.agent.values_each_action(action_space)
     grades = env.grade(key[None], q_values, number) if can_grade else {}
     bounds = [part.bounds for part in spaces.simple_spaces((observation_space, action_space))]
-    return world, obs, first, after, outcome, env.shaping(world, after, number), env.tally(after), grades, bounds
+    extras = env.shaping(world, after, number), env.tally(after), env.episode_measures(after), grades
+    return world, obs, first, after, outcome, extras, bounds
 
 
 def _policy(experiment: Experiment, key: Array) -> Any:
-    shapes = jax.eval_shape(experiment.agent.init, key, experiment.env.observation_space, experiment.env.action_space)
+    shapes = jax.eval_shape(experiment.agent.init, key, *spaces_of(experiment.env))
     leaves, structure = jax.tree.flatten(shapes._replace(target_params=None, optimizer_state=None))
     state = jax.tree.unflatten(
         structure, [jnp.full(leaf.shape, place, leaf.dtype) for place, leaf in enumerate(leaves)]
@@ -123,11 +125,13 @@ def _policy(experiment: Experiment, key: Array) -> Any:
 
 def _agent(experiment: Experiment, key: Array, count: Array) -> Any:
     agent, env, learning = experiment.agent, experiment.env, learning_of(experiment)
-    state, shape = agent.init(key, env.observation_space, env.action_space), (experiment.num_envs,)
+    state, shape = agent.init(key, *spaces_of(env)), (experiment.num_envs,)
     obs, noise = spaces.zeros(state.observation_space, shape), agent.init_noise(state, shape)
     action, noise = agent.explore(key, state, obs, count, noise)
     reward, flag = jnp.ones(shape + spaces.reward_shape(state.action_space), jnp.float32), jnp.zeros(shape, bool)
-    memory = learning.store(learning.init(), Transition(obs, action, reward, obs, flag, flag))
+    memory = learning.store(
+        learning.init(), Transition(obs, spaces.cast(state.action_space, action), reward, obs, flag, flag)
+    )
     values = agent.q_values(state, obs) if agent.values_each_action(state.action_space) else None
     acting = agent.act(state, obs), agent.value(state, obs), values, noise, agent.schedules(count)
     return state, acting, learning.update(jax.random.key_data(key), state, memory, count)

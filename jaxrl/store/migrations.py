@@ -3,12 +3,16 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from jaxrl.agents.neural import NeuralAgent
 from jaxrl.config.descriptions import fingerprint
+from jaxrl.core import images
+from jaxrl.envs.base import spaces_of
 from jaxrl.envs.maze.grading import CRITERIA
 from jaxrl.store.names import RunId, tile_name
+from jaxrl.training.experiment import Experiment
 
 FORMAT = 2
-_ADDED_SETTINGS: dict[str, Any] = {}  # since format 1, with their defaults
+_ADDED_SETTINGS: dict[str, Any] = {"activation": "relu", "image_encoder": "auto"}  # since format 1, with their defaults
 
 
 def upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
@@ -27,6 +31,17 @@ def as_in_format_1(description: Any) -> Any:
         return description
     kept = {name: value for name, value in description.items() if (name, value) not in _ADDED_SETTINGS.items()}
     return {name: as_in_format_1(value) for name, value in kept.items()}
+
+
+def implied_settings(description: dict[str, Any], experiment: Experiment) -> dict[str, Any]:
+    """Later settings that need another value than their default to give the network of a format-1 `description`."""
+    agent, (space, _) = experiment.agent, spaces_of(experiment.env)
+    if "image_encoder" in description["agent"] or not isinstance(agent, NeuralAgent):
+        return {}
+    networks = [getattr(agent, name) for name in ("network", "actor_network", "critic_network") if hasattr(agent, name)]
+    seen = [space, *space] if type(space) is tuple else [space]  # each of several agents sees its own part
+    differs = any(images.layouts(each, "auto") != images.layouts(each, "simple") for each in seen)
+    return {"agent.image_encoder": "simple"} if differs and not (networks and all(networks)) else {}
 
 
 def runs_of_checkpoint(name: str, width: int, orders: Iterable[Sequence[RunId]]) -> list[RunId]:

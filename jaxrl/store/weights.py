@@ -8,6 +8,7 @@ import numpy as np
 from jaxrl.agents import AgentState
 from jaxrl.core.errors import JaxrlError
 from jaxrl.core.types import PyTree
+from jaxrl.envs.base import spaces_of
 from jaxrl.store.files import Arrays
 from jaxrl.training.experiment import Experiment
 
@@ -32,6 +33,5 @@ def fill_leaves(template: PyTree, arrays: Mapping[str, np.ndarray]) -> PyTree:
 
 def state_template(experiment: Experiment) -> AgentState:
     """The shapes of the state that `act` needs: weights and spaces, without targets or an optimizer."""
-    env = experiment.env
-    state = jax.eval_shape(lambda: experiment.agent.init(jax.random.key(0), env.observation_space, env.action_space))
+    state = jax.eval_shape(lambda: experiment.agent.init(jax.random.key(0), *spaces_of(experiment.env)))
     return state._replace(target_params=None, optimizer_state=None)

@@ -1,5 +1,6 @@
 """The acting half of the loop: choose actions, step the environments, and begin new episodes."""
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -8,11 +9,12 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jaxrl.agents import AgentState
-from jaxrl.core import spaces
+from jaxrl.core import masks, spaces
 from jaxrl.core.randomness import Stream, stream_keys
 from jaxrl.core.types import PyTree, Transition
+from jaxrl.envs import faults
 from jaxrl.kernels.control import rarely
-from jaxrl.training.evaluation import team_reward
+from jaxrl.training.evaluation import measures_at_end, team_reward
 from jaxrl.training.experiment import Experiment
 
 
@@ -32,6 +34,8 @@ class Tick(NamedTuple):
     transition: Transition
     counts: dict[str, Array]
     tally: dict[str, Array]
+    measures: dict[str, Array]  # 0 unless the episode ended
+    faults: dict[str, Array]
 
 
 def new_episodes(experiment: Experiment, root: Array, agent: AgentState, step: ArrayLike) -> Episodes:
@@ -47,16 +51,19 @@ def act(
 ) -> Tick:
     """Step every environment once, after `step` steps of the run."""
     env, key = experiment.env, stream_keys(root, Stream.EXPLORE, step)
+    for_each = functools.partial(jax.vmap, axis_size=experiment.num_envs)  # a world may be empty
     if at_random:
-        action, noise = spaces.sample(key, agent.action_space, (experiment.num_envs,)), before.noise
+        action, noise = masks.sample(key, agent.action_space, before.obs, (experiment.num_envs,)), before.noise
     else:
         action, noise = experiment.agent.explore(key, agent, before.obs, step, before.noise)
     keys = stream_keys(root, Stream.STEP, step + jnp.arange(experiment.num_envs))
     world, outcome = jax.vmap(env.step)(keys, before.world, action)
 
-    shaping = jax.vmap(env.shaping, (0, 0, None))(before.world, world, experiment.agent.gamma)
+    shaping = for_each(lambda *worlds: env.shaping(*worlds, experiment.agent.gamma))(before.world, world)
     reward = jax.vmap(jnp.add)(outcome.reward, shaping)
-    transition = Transition(before.obs, action, reward, outcome.obs, outcome.terminated, outcome.truncated)
+    obs, next_obs = (spaces.cast(agent.observation_space, each) for each in (before.obs, outcome.obs))
+    stored = spaces.cast(agent.action_space, action)
+    transition = Transition(obs, stored, reward, next_obs, outcome.terminated, outcome.truncated)
     after = Episodes(world, outcome.obs, noise, before.earned + team_reward(outcome))
     counts = {
         "episodes": outcome.done,
@@ -71,4 +78,6 @@ def act(
 
         return jax.tree.map(choose, new_episodes(experiment, root, agent, step + experiment.num_envs), episodes)
 
-    return Tick(rarely(outcome.done.any(), restart, root, after), transition, counts, jax.vmap(env.tally)(world))
+    episodes = rarely(outcome.done.any(), restart, root, after)
+    tally, measures = for_each(env.tally)(world), measures_at_end(env, world, outcome.done)
+    return Tick(episodes, transition, counts, tally, measures, faults.in_step(env, before.obs, outcome))

@@ -11,7 +11,10 @@ from jax.typing import ArrayLike
 from jaxrl.agents import AgentState
 from jaxrl.core import spaces
 from jaxrl.core.randomness import Stream, fold_in, stream_keys
+from jaxrl.core.simple_spaces import Box
 from jaxrl.core.types import Outcome, PyTree
+from jaxrl.envs import faults
+from jaxrl.envs.base import Environment
 from jaxrl.training.experiment import Experiment
 
 MAX_EPISODE_STEPS = 1_000_000  # so that an environment with no time limit cannot hang an evaluation
@@ -30,6 +33,8 @@ class Score(NamedTuple):
     saturated: Array  # the share of continuous action values that lie at a bound; NaN if there are none
     agent_returns: Array  # one for each agent; `returns` is their mean
     cut_off: Array  # the share that had not ended after `MAX_EPISODE_STEPS`
+    measures: dict[str, Array]  # the environment's own
+    faults: dict[str, Array]  # steps whose observation does not fit its space, by what is wrong with it
 
 
 class _Rollout(NamedTuple):
@@ -45,6 +50,12 @@ def team_reward(outcome: Outcome) -> Array:
     return _agent_rewards(outcome).mean(axis=1)
 
 
+def measures_at_end(env: Environment, worlds: PyTree, done: Array) -> dict[str, Array]:
+    """The measures of each environment in a batch, or 0 where its episode goes on."""
+    measures = jax.vmap(env.episode_measures, axis_size=len(done))(worlds)
+    return {name: jnp.where(done, values.astype(jnp.float32), 0.0) for name, values in measures.items()}
+
+
 def score(
     experiment: Experiment, state: AgentState, root: Array, episodes: ArrayLike, stream: ArrayLike = Stream.EVALUATE
 ) -> Score:
@@ -57,7 +68,7 @@ def score(
         return jax.tree.map(lambda so_far, each: so_far + each.sum(axis=0), total, sums)
 
     groups = (jnp.asarray(episodes, jnp.int32) + width - 1) // width
-    sums = jax.lax.fori_loop(0, groups, add_group, _zeros(state, ()))
+    sums = jax.lax.fori_loop(0, groups, add_group, _zeros(experiment, state, ()))
     means = jax.tree.map(lambda total: total / jnp.asarray(episodes, jnp.float32), sums)
     return means._replace(saturated=sums.saturated / sums.length)
 
@@ -91,6 +102,8 @@ def _play(experiment: Experiment, state: AgentState, keys: Array, wanted: Array)
             saturated=jax.vmap(functools.partial(_share_at_bounds, state.action_space))(action),
             agent_returns=_agent_rewards(outcome),
             cut_off=jnp.zeros_like(reward),
+            measures=measures_at_end(env, world, outcome.done | (rollout.time + 1 == MAX_EPISODE_STEPS)),
+            faults=faults.in_step(env, rollout.obs, outcome),
         )
         counted = jax.tree.map(lambda gain: jax.vmap(jnp.where, (0, 0, None))(rollout.running, gain, 0), gains)
         sums = jax.tree.map(lambda total, gain: total + gain.astype(total.dtype), rollout.sums, counted)
@@ -104,7 +117,7 @@ def _play(experiment: Experiment, state: AgentState, keys: Array, wanted: Array)
         after = jax.lax.while_loop(lambda now: goes_on(now, limit), step, before._replace(sums=nothing))
         return after._replace(sums=jax.tree.map(jnp.add, before.sums, after.sums))
 
-    (world, obs), nothing = jax.vmap(env.reset)(_keys_at(keys, 0)), _zeros(state, wanted.shape)
+    (world, obs), nothing = jax.vmap(env.reset)(_keys_at(keys, 0)), _zeros(experiment, state, wanted.shape)
     expected = jnp.where(wanted, agent.value(state, obs), 0.0).astype(jnp.float32)
     first = _Rollout(jnp.zeros((), jnp.int32), world, obs, wanted, nothing._replace(expected=expected))
     last = jax.lax.while_loop(goes_on, stretch, first)
@@ -117,11 +130,19 @@ def _agent_rewards(outcome: Outcome) -> Array:
 
 def _share_at_bounds(space: spaces.Space, action: PyTree) -> Array:
     parts = zip(spaces.simple_spaces(space), jax.tree.leaves(action), strict=True)
-    flags = [jnp.abs(part.to_unit(value)).ravel() > 0.99 for part, value in parts if isinstance(part, spaces.Box)]
+    flags = [jnp.abs(part.to_unit(value)).ravel() > 0.99 for part, value in parts if isinstance(part, Box)]
     return jnp.concatenate(flags).mean() if flags else jnp.asarray(jnp.nan)
 
 
-def _zeros(state: AgentState, shape: tuple[int, ...]) -> Score:
-    agents = spaces.reward_shape(state.action_space) or (1,)
-    sums = Score(*(jnp.zeros(shape, jnp.float32) for _ in Score._fields))
-    return sums._replace(agent_returns=jnp.zeros(shape + agents, jnp.float32))
+def _zeros(experiment: Experiment, state: AgentState, shape: tuple[int, ...]) -> Score:
+    env, zero = experiment.env, jnp.zeros(shape, jnp.float32)
+
+    def names() -> tuple[dict[str, Array], dict[str, Array]]:
+        (worlds, obs), flag = jax.vmap(env.reset)(jax.random.key(0)[None]), jnp.zeros(1, bool)
+        return measures_at_end(env, worlds, flag), faults.in_step(env, obs, Outcome(obs, flag, flag, flag))
+
+    measures, found = (dict.fromkeys(each, zero) for each in jax.eval_shape(names))
+    agent_returns = jnp.zeros(shape + (spaces.reward_shape(state.action_space) or (1,)), jnp.float32)
+    return Score._make(zero for _ in Score._fields)._replace(
+        agent_returns=agent_returns, measures=measures, faults=found
+    )

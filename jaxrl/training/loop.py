@@ -10,6 +10,7 @@ from jax.typing import ArrayLike
 
 from jaxrl.agents import AgentState
 from jaxrl.core.randomness import Stream, root_of, stream_keys
+from jaxrl.envs.base import spaces_of
 from jaxrl.replay import ReplayState
 from jaxrl.training import acting
 from jaxrl.training.acting import Episodes
@@ -33,6 +34,8 @@ class Totals(NamedTuple):
     acting: dict[str, Array]  # episodes ended, their return, terminations and rewarding steps
     tally: dict[str, Array]  # the environment's own counts
     learning: dict[str, Array]  # the agent's metrics
+    measures: dict[str, Array]  # the environment's, of the episodes that ended
+    faults: dict[str, Array]  # steps whose observation would be learned wrongly, by what is wrong with it
 
 
 _Carry: TypeAlias = tuple[LoopState, Totals]
@@ -40,8 +43,8 @@ _Carry: TypeAlias = tuple[LoopState, Totals]
 
 def init(experiment: Experiment, key: Array) -> LoopState:
     """The state of a run before its first step. `jaxrl.train` passes `jax.random.key(seed)`."""
-    root, env = root_of(key), experiment.env
-    agent = experiment.agent.init(stream_keys(root, Stream.WEIGHTS, 0), env.observation_space, env.action_space)
+    root = root_of(key)
+    agent = experiment.agent.init(stream_keys(root, Stream.WEIGHTS, 0), *spaces_of(experiment.env))
     return LoopState(root, agent, learning_of(experiment).init(), acting.new_episodes(experiment, root, agent, 0))
 
 
@@ -85,7 +88,8 @@ def _act(experiment: Experiment, at_random: bool, tick: ArrayLike, carry: _Carry
     state, totals = carry
     done = acting.act(experiment, state.root, state.agent, state.episodes, tick * experiment.num_envs, at_random)
     state = state._replace(replay=learning_of(experiment).store(state.replay, done.transition), episodes=done.episodes)
-    return state, totals._replace(acting=_add(totals.acting, done.counts), tally=_add(totals.tally, done.tally))
+    rows = {"acting": done.counts, "tally": done.tally, "measures": done.measures, "faults": done.faults}
+    return state, totals._replace(**{name: _add(getattr(totals, name), each) for name, each in rows.items()})
 
 
 def _learn(experiment: Experiment, count: ArrayLike, carry: _Carry) -> _Carry:
@@ -101,5 +105,7 @@ def _add(sums: dict[str, Array], rows: dict[str, Array]) -> dict[str, Array]:
 
 
 def _no_totals(experiment: Experiment, state: LoopState) -> Totals:
-    _, shapes = jax.eval_shape(lambda: _learn(experiment, 0, _act(experiment, True, 0, (state, Totals({}, {}, {})))))
+    _, shapes = jax.eval_shape(
+        lambda: _learn(experiment, 0, _act(experiment, True, 0, (state, Totals({}, {}, {}, {}, {}))))
+    )
     return jax.tree.map(jnp.zeros_like, shapes)

@@ -6,7 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from probes import HYBRID, KEY, UNEVEN, OneState, stored, trained
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from probes import HYBRID, KEY, NESTED, UNEVEN, Bandit, OneState, Pair, Showing, stored, trained
 
 import jaxrl
 from jaxrl import Box, Discrete, Experiment, JaxrlError, PrioritizedReplay, loop
@@ -120,3 +122,94 @@ def test_unusable_bounds_are_refused(agent, low, high, cause):
 def test_the_wrong_kind_of_agent_is_refused_with_a_remedy(agent, env, remedy):
     with pytest.raises(JaxrlError, match=remedy):
         Experiment(env=env, agent=agent, steps=100)
+
+
+@every_agent
+@pytest.mark.usefixtures("quick_compiles")
+def test_a_nested_observation_trains_saves_loads_and_exports(agent, actions, tmp_path):
+    seen = {"b": NESTED["b"]} if isinstance(agent, jaxrl.TabularQ) else NESTED
+    env = Showing(actions=actions, seen=lambda: seen)
+    experiment = Experiment(env, agent, 300, batch_size=4, evaluations=1, eval_episodes=1)
+    results = jaxrl.train(experiment, out=tmp_path)
+    assert results.metrics["eval_expected"][0, 0] > 4  # from 0, on its way to 10
+    jaxrl.export_policy(jaxrl.load(tmp_path, experiment), tmp_path / "policy")
+    exported, obs = jax.export.deserialize(bytearray((tmp_path / "policy").read_bytes())), env.observe(0)
+    (plain,), _ = exported.in_tree.unflatten(jax.tree.leaves(obs))
+    chex.assert_trees_all_close(
+        jax.tree.leaves(exported.call(plain)), jax.tree.leaves(results.policy()(obs)), rtol=1e-5
+    )
+
+
+SHAPES = st.lists(st.integers(1, 5), max_size=4).map(tuple)
+SIMPLE_SPACES = st.one_of(
+    st.builds(Discrete, st.integers(1, 4), st.integers(-2, 2)),
+    st.builds(jaxrl.MultiDiscrete, st.lists(st.integers(1, 4), min_size=1, max_size=3), st.integers(-2, 2)),
+    st.builds(jaxrl.MultiBinary, SHAPES.filter(len)),
+    st.builds(Box, st.just(0), st.sampled_from([1, 255]), SHAPES, st.sampled_from([np.float32, np.uint8, np.int32])),
+)
+ANY_SPACE = st.recursive(
+    SIMPLE_SPACES,
+    lambda inner: st.one_of(
+        st.dictionaries(st.sampled_from("zyx"), inner, min_size=1), st.tuples(inner), st.builds(Pair, inner, inner)
+    ),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=20)
+@given(ANY_SPACE, st.sampled_from(CASES[:1] + CASES[2:]), st.booleans())
+def test_any_space_can_be_observed(space, case, normalizes):
+    agent, actions = case
+    env = Showing(actions=actions, seen=lambda: space)
+    experiment = Experiment(env, agent.replace(normalize_observations=normalizes), 20, batch_size=2, num_envs=2)
+    assert jax.eval_shape(loop.run, experiment, KEY)[1].returns.shape == (10,)
+
+
+@settings(max_examples=10)
+@given(ANY_SPACE)
+def test_any_observation_comes_out_of_the_replay_as_it_went_in(space):
+    @jax.jit
+    def there_and_back():
+        replay, obs = jaxrl.Replay(1), spaces.sample(KEY, space)
+        memory = replay.add(replay.init(space, Discrete(2)), jaxrl.Transition(obs, 1, 0.5, obs, False, False))
+        return obs, jax.tree.map(lambda rows: rows[0], replay.sample(KEY, memory, 1).batch.next_obs)
+
+    chex.assert_trees_all_equal(*there_and_back(), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("agent", "actions", "best"),
+    [
+        (CASES[0][0], Discrete(3, start=5), 7),
+        (CASES[1][0], gymnasium.spaces.MultiDiscrete([2, 3], start=[1, -1]), [2, -1]),
+        (CASES[0][0].replace(double=True), gymnasium.spaces.MultiBinary(2), [0, 1]),
+    ],
+    ids=["start", "multi-discrete", "multi-binary"],
+)
+def test_other_kinds_of_choice_are_learned(agent, actions, best):
+    class Choosy(Bandit):
+        action_space = actions
+
+    env = Choosy(payoff=lambda action: jnp.all(action == jnp.array(best)))
+    state, _ = trained(Experiment(env, agent, 500, batch_size=8))
+    assert agent.act(state.agent, 0).tolist() == best
+    assert agent.value(state.agent, 0) == pytest.approx(1, abs=0.05)
+
+
+def test_gymnasiums_pair_of_a_choice_and_a_box_is_one_hybrid_action():
+    theirs = gymnasium.spaces
+    seen, actions = theirs.Box(-1, 1, (2,)), theirs.Tuple([theirs.Discrete(3, start=1), theirs.Box(1, 2, (1,))])
+    agent, replay, obs = jaxrl.HybridDDPG(hidden=()), jaxrl.Replay(4), np.zeros(2, np.float32)
+
+    @jax.jit
+    def use(sampled):
+        state = agent.init(KEY, seen, actions)
+        memory = replay.add(replay.init(seen, actions), jaxrl.Transition(obs, sampled, 1.0, obs, True, False))
+        return agent.act(agent.update(KEY, state, replay.sample(KEY, memory, 2).batch, 0)[0], obs)
+
+    assert actions.contains(jax.device_get(use(actions.sample())))
+
+
+def test_an_actor_refuses_a_box_of_integers():
+    with pytest.raises(JaxrlError, match="gives real numbers"):
+        jaxrl.TD3().init(KEY, UNEVEN, Box(0, 5, (1,), np.int32))

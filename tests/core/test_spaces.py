@@ -47,7 +47,20 @@ def test_gymnasium_spaces_convert():
     assert spaces.as_space(space) == {"a": (Discrete(3), Box(-1, 2, (2,)))}
 
 
-@pytest.mark.parametrize("space", [gymnasium.spaces.Discrete(3, start=1), gymnasium.spaces.MultiBinary(3), "box"])
+@pytest.mark.parametrize("space", [gymnasium.spaces.Text(3), {}, "box"])
 def test_other_spaces_are_refused(space):
     with pytest.raises(JaxrlError, match="not a supported space"):
         spaces.as_space(space)
+
+
+def test_choices_with_a_start_are_one_hot_from_it():
+    theirs = gymnasium.spaces
+    space = spaces.as_space((theirs.Discrete(3, start=-1), theirs.MultiDiscrete([2, 3], start=[5, 0])))
+    assert spaces.flatten(space, (-1, [6, 1])).tolist() == [1, 0, 0, 0, 1, 0, 1, 0]
+    assert spaces.index_of(space, (0, [6, 1])) == 1 * 6 + 1 * 3 + 1
+    assert spaces.value_at(space[1], np.int32(4)).tolist() == [6, 1]
+
+
+def test_a_box_of_integers_is_sampled_evenly():
+    counts = np.bincount(Box(0, 2, (), np.int32).sample(KEY, (6_000,)))
+    np.testing.assert_allclose(counts / 6_000, [1 / 3] * 3, atol=0.02)

@@ -4,10 +4,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from gymnax.wrappers.purerl import GymnaxWrapper
-from probes import KEY, Counter
+from flax import struct
+from gymnax.environments import environment, spaces
+from gymnax.wrappers.purerl import FlattenObservationWrapper, GymnaxWrapper, LogWrapper
+from probes import KEY, Counter, trained
 
-from jaxrl import JaxrlError
+from jaxrl import DQN, Experiment, JaxrlError
 from jaxrl.envs import Gymnax, Pendulum, Spread, to_gymnax
 
 
@@ -105,3 +107,85 @@ def test_cartpoles_derived_parameters_follow_the_others():
     assert (heavier.polemass_length, heavier.total_mass) == (0.5, 1.5)
     assert longer.override({"params.length": 0.5}) == Gymnax("CartPole-v1")
     assert longer.override({"params.length": 2, "params.polemass_length": 7}).params.polemass_length == 7
+
+
+class Rescaled(GymnaxWrapper):
+    def reset(self, key, params=None):
+        obs, state = self._env.reset(key, params)
+        return 10 * obs, state
+
+    def step(self, key, state, action, params=None):
+        obs, *rest = self._env.step(key, state, action, params)
+        return 10 * obs, *rest
+
+
+@pytest.mark.parametrize("limit", [3, 500])
+def test_a_wrapper_that_changes_only_obs_is_honoured_at_every_step(limit):
+    env, params = gymnax.make("CartPole-v1")
+    params, actions = params.replace(max_steps_in_episode=limit), np.ones(12, int)
+    plain = outcomes(Gymnax(env, params), actions)
+    assert plain.done.any()
+    for wrapped in (Rescaled(env), Rescaled(FlattenObservationWrapper(env)), LogWrapper(Rescaled(env))):
+        chex.assert_trees_all_close(
+            outcomes(Gymnax(wrapped, params), actions), plain._replace(obs=10 * plain.obs), atol=1e-5
+        )
+
+
+@struct.dataclass
+class OldParams(environment.EnvParams):
+    max_steps_in_episode: int = 5
+    falls_at: int = 99
+
+
+@struct.dataclass
+class OtherParams(environment.EnvParams):
+    horizon: int = 5
+    falls_at: int = 99
+
+
+@struct.dataclass
+class OldState(environment.EnvState):
+    height: int
+
+
+class Old(environment.Environment):
+    """Pays 1 a step, and folds its time limit into `done`."""
+
+    default_params = OldParams()
+
+    def reset_env(self, key, params):
+        return jnp.zeros(1), OldState(0, 0)
+
+    def step_env(self, key, state, action, params):
+        state = OldState(state.time + 1, state.height + 1)
+        return jnp.zeros(1), state, 1.0, self.is_terminal(state, params), {}
+
+    def is_terminal(self, state, params):
+        return (state.time >= params.max_steps_in_episode) | (state.height >= params.falls_at)
+
+    def action_space(self, params):
+        return spaces.Discrete(2)
+
+    def observation_space(self, params):
+        return spaces.Box(0, 1, (1,))
+
+
+class OldWithAnotherName(Old):
+    default_params = OtherParams()
+
+    def is_terminal(self, state, params):
+        return (state.time >= params.horizon) | (state.height >= params.falls_at)
+
+
+@pytest.mark.parametrize("env", [Old(), OldWithAnotherName(), DoubleReward(Old())], ids=["usual", "renamed", "wrapped"])
+@pytest.mark.parametrize("falls_at", [5, 99])
+def test_a_time_limit_that_step_env_folds_into_done_is_told_from_a_termination(env, falls_at):
+    found = outcomes(Gymnax(env, {"falls_at": falls_at}), np.ones(5, int))
+    assert found.done.tolist() == [False] * 4 + [True]
+    assert found.terminated[-1] == (falls_at == 5)
+
+
+def test_an_old_environments_value_goes_on_past_its_limit():
+    agent = DQN(gamma=0.9, hidden=(), target_period=5, learning_rate=0.05)
+    state, _ = trained(Experiment(Gymnax(Old()), agent, 2_000, batch_size=8))
+    assert agent.value(state.agent, np.zeros(1)) == pytest.approx(10, abs=0.2)

@@ -43,6 +43,13 @@ def test_own_agent(run):
     assert run("own_agent.py")[0]["results"].solved[:, -1].all()
 
 
+def test_inventory(run):
+    names, _ = run("inventory.py")
+    metrics = names["results"].metrics
+    assert not metrics["illegal_orders"].any() and not metrics["train_illegal_orders"].any()
+    assert (metrics["fill_rate"][:, -1] > 0.9).all() and abs(names["gap"]) < 0.03
+
+
 def test_maze_file(run, tmp_path):
     names, printed = run("maze_file.py")
     assert names["results"].solved[:, -1].all() and "No problem found" in printed

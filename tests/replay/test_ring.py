@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from probes import KEY
 
+import jaxrl
 from jaxrl import Box, Discrete, JaxrlError, PrioritizedReplay, Replay, Transition
 
 pytestmark = pytest.mark.usefixtures("strict_ranks")
@@ -70,3 +71,23 @@ def test_misuse_is_refused_with_its_cause():
         add(replay, state, Transition(0.0, 0.0, 0.0, 0.0, False, False))
     with pytest.raises(JaxrlError, match="gamma"):
         sample(replay, state, None)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"action": 1.7}, "action holds int32, which would spoil float32"),
+        ({"obs": np.full((2, 3), -1, np.int32)}, "obs holds uint8, which would spoil int32"),
+        (
+            {"next_obs": np.zeros((3, 2), np.uint8)},
+            r"next_obs has the shape \(2, 3\), or rows of that, and not \(3, 2\)",
+        ),
+        ({"obs": (np.zeros((2, 3), np.uint8), {})}, "obs must be an array"),
+        ({"reward": np.zeros(2)}, "different numbers of rows"),
+    ],
+)
+def test_a_transition_that_would_be_spoiled_is_refused(changes, cause):
+    replay, obs = jaxrl.Replay(4), np.zeros((2, 3), np.uint8)
+    memory = replay.init(jaxrl.Box(0, 255, (2, 3), np.uint8), jaxrl.Discrete(3))
+    with pytest.raises(jaxrl.JaxrlError, match=cause):
+        replay.add(memory, jaxrl.Transition(obs, 1, 0.0, obs, False, 0.0)._replace(**changes))

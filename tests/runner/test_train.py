@@ -175,3 +175,17 @@ def test_a_forecast_counts_only_what_is_left_and_writes_nothing(tmp_path):
     assert not (tmp_path / "new").exists()
     train(MAZE, 4, out=tmp_path)
     assert forecast(Request.of(MAZE, 6, tile=2), tmp_path).runs == 2
+
+
+@pytest.mark.parametrize(
+    ("obs", "cause"),
+    [
+        ((np.zeros(2), {}), r"a tuple of 2 does not fit the space Box.*\(obs, info\)"),
+        ({"x": np.zeros(2)}, "a dict with the keys"),
+        (np.zeros(3), r"shape \(3,\) does not fit"),
+        ("up", "a str does not fit"),
+    ],
+)
+def test_a_policy_says_what_it_expected(results, obs, cause):
+    with pytest.raises(JaxrlError, match=f"this policy takes an observation.*{cause}"):
+        results.policy()(obs)

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import flax.linen as nn
+import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
@@ -69,3 +70,24 @@ def test_own_code_is_taken_on_trust_once_and_checked_from_then_on(old):
     assert seeds_trained(own, 2, out=old / "own") == []
     with pytest.raises(jaxrl.JaxrlError, match="the code of agent DQN has changed"):
         train(own.override({"agent.optimizer": lambda rate: optax.adam(rate, b2=0.5)}), 2, out=old / "own")
+
+
+class Screen(jaxrl.Environment):
+    observation_space = jaxrl.Box(0, 255, (4, 4), np.uint8)
+    action_space = jaxrl.Discrete(2)
+
+    def reset(self, key):
+        return jnp.int32(0), jnp.full((4, 4), 9, jnp.uint8)
+
+    def step(self, key, world, action):
+        return jnp.int32(0), jaxrl.Outcome(self.reset(key)[1], 1.0 * action, jnp.bool_(True), jnp.bool_(False))
+
+
+@pytest.mark.filterwarnings("ignore:.*other versions")
+def test_an_image_that_was_not_convolved_then_keeps_its_network(old):
+    experiment = jaxrl.Experiment(Screen(), jaxrl.DQN(hidden=(), learning_rate=0.01), 200, batch_size=4, evaluations=1)
+    for results in (jaxrl.load(old / "image", experiment), jaxrl.load(old / "image", using=[Screen])):
+        assert results.policy()(np.full((4, 4), 9, np.uint8)) == results.final_returns[0] == 1
+    with pytest.raises(jaxrl.JaxrlError, match=r"agent.image_encoder was simple, now auto"):
+        jaxrl.train(experiment, out=old / "image")
+    assert jaxrl.train(experiment.override({"agent.image_encoder": "simple"}), out=old / "image").trained == 0

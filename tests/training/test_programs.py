@@ -9,7 +9,7 @@ import pytest
 from probes import HYBRID, KEY, UNEVEN, Counter, OneState, Recorder
 
 from jaxrl import DQN, MADDPG, SAC, TD3, Experiment, PrioritizedReplay, Replay, envs, loop
-from jaxrl.core import networks, randomness
+from jaxrl.core import layers, randomness
 from jaxrl.kernels import threefry
 
 SMALL = Experiment(env=Counter(), agent=Recorder(), replay=Replay(capacity=100), steps=1_000)
@@ -54,7 +54,7 @@ def test_no_key_is_used_twice(monkeypatch, agent, actions):
 
     monkeypatch.setattr(threefry, "_hashed", noting)
     monkeypatch.setattr(
-        networks, "_uniform", lambda key, shape, bound: jnp.zeros(shape)
+        layers, "_uniform", lambda key, shape, bound: jnp.zeros(shape)
     )  # Flax draws twice to check shapes
     experiment = Experiment(
         Restless(actions=actions), agent, 20, batch_size=2, num_envs=2, evaluations=1, eval_episodes=2

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 from typing import Any
 
 import jax.numpy as jnp
@@ -13,7 +14,7 @@ from jaxrl.core.errors import JaxrlError
 from jaxrl.envs.maze import exact
 from jaxrl.envs.maze.base import Maze
 from jaxrl.envs.maze.exact import GOAL_REWARD, Cell
-from jaxrl.envs.maze.map_files import read_map
+from jaxrl.envs.maze.map_files import Map, read_map
 from jaxrl.envs.maze.rules import MazeWorld
 
 
@@ -25,11 +26,24 @@ class GridWorld(Maze):
     goal: Cell | None = setting(None, "the goal cell; if unset, the last free one")
 
     @classmethod
-    def from_file(cls, path: str | os.PathLike[str], **settings: Any) -> "GridWorld":
-        """The maze in a text or spreadsheet file. Unless it is set, the episode limit grows to fit the map."""
-        found = read_map(path)
+    def from_file(
+        cls, path: str | os.PathLike[str], *, wall: int | str | None = None, spaced: bool | None = None, **settings: Any
+    ) -> "GridWorld":
+        """The maze in a text or spreadsheet file. Unless it is set, the episode limit grows to fit the map.
+
+        Args:
+            wall: 0, 1 or "blank": which cells of a grid are walls, where the file leaves that open.
+            spaced: Whether spaces only part the cells, where the file leaves that open.
+        """
+        found = read_map(path, wall, spaced, settings.get("goal"))
+        if found.note:
+            print(f"{path}: {found.note}", file=sys.stderr)
+        return cls.from_map(path, found, **settings)
+
+    @classmethod
+    def from_map(cls, path: str | os.PathLike[str], found: Map, **settings: Any) -> "GridWorld":
         try:
-            maze = cls(**{"max_steps": 1_000_000, **found, **settings})
+            maze = cls(**{"max_steps": 1_000_000, **found.settings, **settings})
         except JaxrlError as error:
             raise JaxrlError(f"{path}: {error}") from None
         return maze.replace(max_steps=settings.get("max_steps", max(cls.max_steps, 2 * maze.shortest_path)))

@@ -10,7 +10,8 @@ from jax.typing import ArrayLike
 
 from jaxrl.core import randomness
 from jaxrl.core.component import setting
-from jaxrl.core.spaces import Box, Discrete, Space
+from jaxrl.core.simple_spaces import Box, Discrete
+from jaxrl.core.spaces import Space
 from jaxrl.core.types import Outcome, PyTree
 from jaxrl.envs.base import Environment
 from jaxrl.envs.maze.exact import GOAL_REWARD, MOVES, Cell
