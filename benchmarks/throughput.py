@@ -13,7 +13,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from contenders.workloads import WORKLOADS
+from contenders.workloads import ROLLOUT_AGENTS, WORKLOADS
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
@@ -115,7 +115,8 @@ def main() -> None:
         cases = [(contender, seeds) for seeds in args.seeds for contender in pythons if contender != "sb3"]
         if "sb3" in pythons:
             cases.append(("sb3", hardware.cores()))
-        # rejax has no DDPG with one critic.
+        # rejax has no DDPG with one critic, and the script for Stable-Baselines3 no rollouts.
+        cases = [case for case in cases if case[0] != "sb3" or workload.agent not in ROLLOUT_AGENTS]
         found = tables[name] = {case: [] for case in cases if (case[0], workload.agent) != ("rejax", "DDPG")}
         for _ in range(args.rounds):
             for contender, seeds in found:

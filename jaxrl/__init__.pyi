@@ -5,6 +5,8 @@ from . import loop as loop
 from .agents import DDPG as DDPG
 from .agents import DQN as DQN
 from .agents import MADDPG as MADDPG
+from .agents import PPO as PPO
+from .agents import PQN as PQN
 from .agents import SAC as SAC
 from .agents import TD3 as TD3
 from .agents import Agent as Agent
@@ -28,6 +30,7 @@ from .config.sources import read_experiment as read_experiment
 from .core.component import setting as setting
 from .core.errors import JaxrlError as JaxrlError
 from .core.losses import bootstrap_target as bootstrap_target
+from .core.losses import lambda_returns as lambda_returns
 from .core.losses import td_loss as td_loss
 from .core.simple_spaces import Box as Box
 from .core.simple_spaces import Discrete as Discrete

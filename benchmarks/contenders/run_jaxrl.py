@@ -4,13 +4,28 @@ import sys
 import time
 
 import jax
-from workloads import TARGET_PERIOD, Workload, report, requested
+from workloads import (
+    EPOCHS,
+    MINIBATCHES,
+    NUM_ENVS,
+    ROLLOUT_AGENTS,
+    ROLLOUT_STEPS,
+    TARGET_PERIOD,
+    Workload,
+    report,
+    requested,
+)
 
 import jaxrl
 
 
 def experiment_for(workload: Workload, steps: int) -> jaxrl.Experiment:
     agent = getattr(jaxrl, workload.agent)(hidden=workload.hidden)
+    if workload.agent in ROLLOUT_AGENTS:
+        agent = agent.replace(rollout_steps=ROLLOUT_STEPS, epochs=EPOCHS, minibatches=MINIBATCHES, activation="relu")
+        return jaxrl.Experiment(
+            jaxrl.envs.Gymnax(workload.env), agent, steps, num_envs=NUM_ENVS, evaluations=1, eval_episodes=1
+        )
     if workload.agent == "DQN":
         env, agent = jaxrl.envs.Gymnax(workload.env), agent.replace(target_period=TARGET_PERIOD)
     else:

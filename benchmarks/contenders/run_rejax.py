@@ -6,7 +6,17 @@ import warnings
 import jax
 import rejax
 from rejax.buffers import ReplayBuffer
-from workloads import TARGET_PERIOD, Workload, report, requested
+from workloads import (
+    EPOCHS,
+    MINIBATCHES,
+    NUM_ENVS,
+    ROLLOUT_AGENTS,
+    ROLLOUT_STEPS,
+    TARGET_PERIOD,
+    Workload,
+    report,
+    requested,
+)
 
 
 def draw_rows(buffer, count, key):
@@ -25,10 +35,15 @@ def algorithm_for(workload: Workload, steps: int):
         },
         "TD3": {"actor_kwargs": {"activation": "relu"}, "critic_kwargs": {"activation": "relu"}},
         "SAC": {"hidden_layer_sizes": workload.hidden},
+        "PPO": {"agent_kwargs": {"activation": "relu"}},
+        "PQN": {},
     }
-    common = {"env": workload.env, "batch_size": workload.batch_size, "fill_buffer": 0, "skip_initial_evaluation": True}
-    lengths = dict.fromkeys(["total_timesteps", "eval_freq", "buffer_size"], steps)
-    algorithm = getattr(rejax, workload.agent).create(**common, **lengths, **particular[workload.agent])
+    common = {"env": workload.env, "total_timesteps": steps, "eval_freq": steps, "skip_initial_evaluation": True}
+    if workload.agent in ROLLOUT_AGENTS:
+        sizes = {"num_envs": NUM_ENVS, "num_steps": ROLLOUT_STEPS, "num_epochs": EPOCHS, "num_minibatches": MINIBATCHES}
+    else:
+        sizes = {"batch_size": workload.batch_size, "fill_buffer": 0, "buffer_size": steps}
+    algorithm = getattr(rejax, workload.agent).create(**common, **sizes, **particular[workload.agent])
     return algorithm.replace(eval_callback=lambda *_: 0.0)
 
 
@@ -39,7 +54,7 @@ if __name__ == "__main__":
     algorithm = algorithm_for(workload, steps)
 
     def policy_weights(key):
-        return getattr(algorithm.train(key)[0], "q_ts" if workload.agent == "DQN" else "actor_ts").params
+        return getattr(algorithm.train(key)[0], "q_ts" if workload.agent in ("DQN", "PQN") else "actor_ts").params
 
     keys = jax.random.split(jax.random.PRNGKey(0), seeds)
     function, argument = (jax.vmap(policy_weights), keys) if seeds > 1 else (policy_weights, keys[0])

@@ -1,6 +1,7 @@
 """The work that every contender does, and how it reports. This file imports nothing but the standard library.
 
-One environment for each seed, one update a step from the first step, ReLU, float32, Adam, no evaluation.
+ReLU, float32, Adam, no evaluation. An agent with a replay has one environment for each seed, and makes one update a
+step from the first step.
 """
 
 import json
@@ -22,7 +23,10 @@ WORKLOADS = {
     "td3": Workload("TD3", "Pendulum-v1", (64, 64), 64, 1_000),
     "sac": Workload("SAC", "Pendulum-v1", (64, 64), 100, 500),
     "sac-wide": Workload("SAC", "Pendulum-v1", (256, 256), 256, 100),
+    "ppo": Workload("PPO", "CartPole-v1", (64, 64), 128, 20_480),
+    "pqn": Workload("PQN", "CartPole-v1", (64, 64), 128, 20_480),
 }
+ROLLOUT_AGENTS, NUM_ENVS, ROLLOUT_STEPS, EPOCHS, MINIBATCHES = ("PPO", "PQN"), 16, 32, 4, 4
 TARGET_PERIOD = 200
 
 

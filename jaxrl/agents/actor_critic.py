@@ -59,8 +59,7 @@ class ActorCritic(NeuralAgent):
     def check(self) -> None:
         if self.normalization != "none" and (self.actor_network or self.critic_network):
             raise JaxrlError("normalization applies to the default networks, not to networks of your own")
-        if self.actor_network and self.critic_network and self.activation != type(self).activation:
-            raise JaxrlError("activation applies to the default networks, not to networks of your own")
+        self.refuse_unused_activation(self.actor_network, self.critic_network)
 
     def check_spaces(self, observation_space: Space, action_space: Space) -> None:
         super().check_spaces(observation_space, action_space)

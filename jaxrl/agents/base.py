@@ -13,13 +13,13 @@ from jaxrl.core import masks
 from jaxrl.core.component import Component, setting
 from jaxrl.core.errors import JaxrlError
 from jaxrl.core.spaces import ActionKind, Space, action_kind, as_spaces, batch_shape
-from jaxrl.core.types import Batch, PyTree, UpdateInfo
+from jaxrl.core.types import PyTree, UpdateInfo
 
 _AGENTS_FOR = {
-    "discrete": "DQN",
-    "multi-discrete": "DQN",
-    "continuous": "DDPG, TD3 or SAC",
-    "hybrid": "HybridDDPG",
+    "discrete": "DQN, PQN or PPO",
+    "multi-discrete": "PPO, DQN or PQN",
+    "continuous": "DDPG, TD3 or SAC, or PPO",
+    "hybrid": "HybridDDPG or PPO",
     "multi-agent": "MADDPG",
 }
 
@@ -98,9 +98,9 @@ class Agent(Component, abc.ABC):
 
     @abc.abstractmethod
     def update(
-        self, key: Array, state: AgentState, batch: Batch, update_count: ArrayLike
+        self, key: Array, state: AgentState, batch: Any, update_count: ArrayLike
     ) -> tuple[AgentState, UpdateInfo]:
-        """Learn from one batch. `update_count` is the number of earlier updates; keep it unbatched under `vmap`."""
+        """Learn from one `Batch`. `update_count` is the number of earlier updates; keep it unbatched under `vmap`."""
 
     def for_run_of(self, updates: int) -> Self:
         """This agent with any schedule that was left open stretched over a run. The training loop calls it."""

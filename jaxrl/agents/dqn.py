@@ -10,7 +10,6 @@ from jaxrl.agents.epsilon_greedy import EpsilonGreedy
 from jaxrl.agents.neural import NeuralAgent
 from jaxrl.core import masks, spaces
 from jaxrl.core.component import MAX_COUNT, setting
-from jaxrl.core.errors import JaxrlError
 from jaxrl.core.losses import bootstrap_target, td_loss
 from jaxrl.core.networks import Model, Network
 from jaxrl.core.spaces import Space
@@ -30,8 +29,7 @@ class DQN(EpsilonGreedy, NeuralAgent):
     network: Network | None = setting(None, "a Flax module from observations to Q-values, in place of `hidden`")
 
     def check(self) -> None:
-        if self.network is not None and self.activation != type(self).activation:
-            raise JaxrlError("activation applies to the default network, not to a network of your own")
+        self.refuse_unused_activation(self.network)
 
     def init(self, key: Array, observation_space: Space, action_space: Space) -> AgentState:
         state = AgentState(None, None, None, *self.accept_spaces(observation_space, action_space))

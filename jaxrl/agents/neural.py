@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 from jaxrl.agents.base import Agent
 from jaxrl.core import networks
 from jaxrl.core.component import MAX_COUNT, setting, unchecked
+from jaxrl.core.errors import JaxrlError
 from jaxrl.core.images import Encoder
 from jaxrl.core.layers import MLP, Activation, Held, Normalization
 from jaxrl.core.losses import linear_decay, td_loss
@@ -45,6 +46,10 @@ class NeuralAgent(Agent):
     image_encoder: Encoder = setting(
         "auto", "auto convolves every image; simple, only a lone one with its channels last, once", kw_only=True
     )
+
+    def refuse_unused_activation(self, *own: Network | None) -> None:
+        if None not in own and self.activation != type(self).activation:
+            raise JaxrlError("activation applies to the default networks, not to networks of your own")
 
     def model(self, own: Network | None, space: Space, outputs: int, normalization: Normalization = "none") -> Model:
         """The default network on observations of `space`, unless there is one of the user's `own`."""

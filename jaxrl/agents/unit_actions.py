@@ -46,7 +46,7 @@ def encode(space: Space, action: PyTree) -> Array:
 
 def decode(space: Space, unit: Array) -> PyTree:
     """The action in the environment's units, within its bounds."""
-    pieces = (piece for _, piece in _split(space, unit))
+    pieces = (piece for _, piece in split(space, unit))
 
     def next_part(part: Simple) -> Array:
         if not isinstance(part, Box):
@@ -81,7 +81,7 @@ def is_continuous(space: Space) -> np.ndarray:
 
 
 def _squash(space: Space, output: Array, choose: Callable[[int, Array], Array]) -> Array:
-    parts = enumerate(_split(space, output))
+    parts = enumerate(split(space, output))
     return jnp.concatenate([jnp.tanh(x) if isinstance(part, Box) else choose(i, x) for i, (part, x) in parts], axis=-1)
 
 
@@ -89,7 +89,7 @@ def _highest(logits: Array) -> Array:
     return jax.nn.one_hot(jnp.argmax(logits, axis=-1), logits.shape[-1], dtype=logits.dtype)
 
 
-def _split(space: Space, unit: Array) -> list[tuple[Simple, Array]]:
+def split(space: Space, unit: Array) -> list[tuple[Simple, Array]]:
     """A piece for each `Box` and for each choice."""
     parts = spaces.simple_spaces(space)
     sizes = [(part, size) for part in parts for size in ([spaces.size(part)] if isinstance(part, Box) else part.counts)]

@@ -7,12 +7,16 @@ from collections.abc import Iterator
 import jax
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
-from jaxrl.agents import AgentState
+from jaxrl.agents import Agent, AgentState
+from jaxrl.core import spaces
 from jaxrl.core.coercion import coerce
 from jaxrl.core.errors import JaxrlError
 from jaxrl.core.printing import printable
 from jaxrl.core.randomness import Stream, root_of
+from jaxrl.core.spaces import Space
+from jaxrl.core.types import Batch, PyTree, UpdateInfo
 from jaxrl.envs import Environment, faults
 from jaxrl.envs.checks import check_contract
 from jaxrl.replay import Replay
@@ -68,6 +72,26 @@ class RandomPlay:
     rewarding: float  # as a share of steps
 
 
+class _Bystander(Agent):
+    """Stands in for the agent during a warm-up, which takes random actions."""
+
+    def init(self, key: Array, observation_space: Space, action_space: Space) -> AgentState:
+        return AgentState({}, None, None, observation_space, action_space)
+
+    def act(self, state: AgentState, obs: PyTree) -> PyTree:
+        return spaces.zeros(state.action_space, spaces.batch_shape(state.observation_space, obs))
+
+    def explore(
+        self, key: Array, state: AgentState, obs: PyTree, step: ArrayLike, noise: PyTree = None
+    ) -> tuple[PyTree, PyTree]:
+        return self.act(state, obs), noise
+
+    def update(
+        self, key: Array, state: AgentState, batch: Batch, update_count: ArrayLike
+    ) -> tuple[AgentState, UpdateInfo]:
+        return state, UpdateInfo(batch.reward, {})
+
+
 def evaluate(
     results: Results | PathLike, env: Environment | None = None, *, episodes: int = 100, which: Which = "last"
 ) -> Scores:
@@ -109,9 +133,9 @@ def _play_arm(arm: Results, trial: Experiment, which: Which) -> Iterator[np.ndar
 def play_randomly(experiment: Experiment, episodes: int = 500) -> RandomPlay:
     """Run the warm-up of the training loop until at least `episodes` have ended, or for ten million steps."""
     num_envs, chunk, most = 16, 16 * 500, 10_000_000
-    warm_up = Experiment(experiment.env, experiment.agent, most + num_envs, Replay(num_envs), 1, most, num_envs)
+    warm_up = Experiment(experiment.env, _Bystander(), most + num_envs, Replay(num_envs), 1, most, num_envs)
     sums: dict[str, float] = {}
-    with code_of(warm_up).traced():
+    with code_of(experiment).traced():
         check_contract(warm_up.env)
         state = _init(warm_up, jax.random.key(0))
         for steps in range(chunk, most + 1, chunk):

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from jaxrl.agents import DDPG, DQN, MADDPG, Agent, HybridDDPG
+from jaxrl.agents import DDPG, DQN, MADDPG, PPO, Agent, HybridDDPG
 from jaxrl.agents.noise import Noise
 from jaxrl.config import catalog
 from jaxrl.config.importing import imported
@@ -29,7 +29,7 @@ PART_KINDS: dict[str, type[Component]] = {
 }
 _DEFAULT_AGENTS = {
     "discrete": DQN,
-    "multi-discrete": DQN,
+    "multi-discrete": PPO,
     "continuous": DDPG,
     "hybrid": HybridDDPG,
     "multi-agent": MADDPG,

@@ -6,11 +6,12 @@ from typing import Any
 
 import tomli_w
 
+from jaxrl.agents.rollouts import RolloutAgent
 from jaxrl.config.descriptions import describe, has_own_code, rebuild
 from jaxrl.config.recipes import PART_KINDS, Recipe, resolve
 from jaxrl.core.component import Component, list_settings, unchecked
 from jaxrl.envs import Gymnax
-from jaxrl.training.experiment import Experiment
+from jaxrl.training.experiment import NO_REPLAY, Experiment
 
 
 def as_toml(experiment: Experiment) -> str:
@@ -69,7 +70,7 @@ def _bare(parts: dict[str, str]) -> dict[str, Any]:
     agent = resolve("agent", parts["agent"])
     if "agent.noise" in parts:
         agent = agent.replace(noise=resolve("agent.noise", parts["agent.noise"]))
-    return {"agent": agent, "replay": resolve("replay", parts["replay"])}
+    return {"agent": agent, "replay": resolve("replay", parts.get("replay", "uniform"))}
 
 
 def _as_text(experiment: Experiment) -> dict[str, Any]:
@@ -77,6 +78,8 @@ def _as_text(experiment: Experiment) -> dict[str, Any]:
         rebuild(description)  # refuses the user's own classes by name, since text cannot hold them
     found: dict[str, Any] = {}
     for path, (value, _) in list_settings(experiment).items():
+        if isinstance(experiment.agent, RolloutAgent) and path.partition(".")[0] in NO_REPLAY:
+            continue
         described = describe(value)
         if isinstance(value, Component):
             found[path] = value.env if isinstance(value, Gymnax) else type(value).__name__

@@ -16,6 +16,7 @@ from jaxrl.core.spaces import Simple, Space
 from jaxrl.core.types import PyTree
 from jaxrl.kernels.convolution import convolve
 from jaxrl.kernels.elementwise import relu
+from jaxrl.kernels.layer_norm import layer_norm
 from jaxrl.kernels.products import affine
 
 Normalization: TypeAlias = Literal["none", "layer", "batch"]
@@ -62,6 +63,13 @@ class Lookup(nn.Module):
     def __call__(self, index: Array) -> Array:
         kernel = self.param("kernel", _uniform, (self.rows, self.outputs), self.rows**-0.5)
         return jnp.take(kernel, jnp.asarray(index), axis=0, mode="clip")
+
+
+class LayerNorm(nn.Module):
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        scale = self.param("scale", nn.initializers.ones, x.shape[-1:], jnp.float32)
+        return layer_norm(x, scale, self.param("bias", nn.initializers.zeros, x.shape[-1:], jnp.float32))
 
 
 class Convolution(nn.Module):
@@ -120,7 +128,7 @@ class MLP(nn.Module):
             x = Dense(widths[0], name="layer_0")(x if action is None else jnp.concatenate([x, action], axis=-1))
         for index, width in enumerate(widths[1:], start=1):
             if self.normalization == "layer":
-                x = nn.LayerNorm(name=f"norm_{index}")(x)
+                x = LayerNorm(name=f"norm_{index}")(x)
             elif self.normalization == "batch":
                 x = nn.BatchNorm(use_running_average=not _is_training(self), name=f"norm_{index}")(x)
             x = Dense(width, name=f"layer_{index}")(ACTIVATIONS[self.activation](x))

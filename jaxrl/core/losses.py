@@ -7,7 +7,7 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxrl.core.types import Batch
+from jaxrl.core.types import Batch, Transition
 
 
 def bootstrap_target(batch: Batch, next_value: Array, gamma: ArrayLike) -> Array:
@@ -15,6 +15,23 @@ def bootstrap_target(batch: Batch, next_value: Array, gamma: ArrayLike) -> Array
     chex.assert_equal_shape([batch.reward, batch.terminated, next_value])
     future = jnp.where(batch.terminated, 0.0, gamma**batch.horizon * next_value)
     return jax.lax.stop_gradient(batch.reward + future)
+
+
+def lambda_returns(rollout: Transition, next_value: Array, gamma: ArrayLike, trace: ArrayLike) -> Array:
+    """The λ-return of each step of a rollout, whose first axis is time. Less the step's own value, it is GAE.
+
+    `next_value` is that of each true next observation. A time limit and the rollout's end bootstrap from it.
+    """
+    chex.assert_equal_shape([rollout.reward, rollout.terminated, next_value])
+    future = jnp.where(rollout.terminated, 0.0, gamma * next_value)
+    carried = jnp.where(rollout.terminated | rollout.truncated, 0.0, trace).at[-1].set(0.0)
+
+    def earlier(later: Array, step: tuple[Array, Array]) -> tuple[Array, Array]:
+        found = step[0] + step[1] * later
+        return found, found
+
+    steps = rollout.reward + (1 - carried) * future, carried * gamma
+    return jax.lax.stop_gradient(jax.lax.scan(earlier, jnp.zeros_like(steps[0][0]), steps, reverse=True)[1])
 
 
 def td_loss(td_error: Array, weight: ArrayLike, huber: bool = False) -> Array:

@@ -14,6 +14,8 @@ from jax.typing import ArrayLike
 from jaxrl.kernels import threefry
 from jaxrl.kernels.control import once
 
+_SHUFFLE_ROUNDS = 12
+
 
 class Stream(enum.IntEnum):
     """Renumbering these changes every result."""
@@ -57,6 +59,22 @@ def fold_in(key: Array, numbers: ArrayLike) -> Array:
 def indices_below(key: Array, count: int, limit: ArrayLike) -> Array:
     """`count` uniform integers in [0, limit), from one hash. Unlike a scaled float32, they reach every value."""
     return jax.lax.mulhi(threefry.bits(key, (count,)), jnp.asarray(limit).astype(jnp.uint32)).astype(jnp.int32)
+
+
+def permutations(key: Array, count: int, size: int) -> Array:
+    """`count` shuffles of the numbers below `size`, as rows.
+
+    Each round of swap-or-not (Hoang et al. 2012) pairs the numbers up and swaps some pairs. Unlike a sort, that is
+    one vectorized loop.
+    """
+    words = threefry.bits(key, (_SHUFFLE_ROUNDS, 2, count, 1))
+    pivots, salts = once((jax.lax.mulhi(words[:, 0], jnp.uint32(size)), words[:, 1]))
+    places = jnp.broadcast_to(jnp.arange(size, dtype=jnp.uint32), (count, size))
+    for pivot, salt in zip(pivots, salts, strict=True):
+        partner = jnp.where(pivot >= places, pivot - places, pivot + size - places)
+        mixed = (jnp.maximum(places, partner) ^ salt) * jnp.uint32(0x9E3779B1)
+        places = once(jnp.where((mixed ^ mixed >> 15) * jnp.uint32(0x85EBCA6B) >> 31 == 1, partner, places))
+    return places.astype(jnp.int32)
 
 
 def uniform(key: Array, shape: tuple[int, ...], low: float = 0.0, high: float = 1.0) -> Array:

@@ -116,6 +116,11 @@ class Environment(Component, abc.ABC):
         """What a run's grades must reach. The summary counts the runs that meet each."""
         return ()
 
+    @property
+    def _needs_watching(self) -> bool:
+        """Whether the loop must check the values of its observations, which costs a little time."""
+        return not _is_built_in(type(self))
+
     def draw_frame(self, world: PyTree, obs: PyTree) -> "Image | np.ndarray":
         """A picture of one moment for `play`, from NumPy values: a Pillow image, or RGB bytes as [row, column, 3]."""
         from jaxrl.envs import canvas

@@ -15,6 +15,8 @@ from jaxrl.envs.base import Environment, spaces_of
 
 def in_step(env: Environment, obs: PyTree, outcome: Outcome) -> dict[str, Array]:
     """Whether each of a batch of steps from `obs` has each fault that it could have, by the fault's description."""
+    if not env._needs_watching:
+        return {}
     observation_space, action_space = spaces_of(env)
     after = _in_observation(observation_space, outcome.obs)
     # Nothing is learned from the observation after a termination.

@@ -30,6 +30,7 @@ class FrameStack(Environment):
 
     inner: Environment = setting(Pendulum(), "the environment that is wrapped")
     frames: int = setting(4, "observations in a stack", at_least=1, at_most=1_000)
+    _needs_watching = True
 
     @property
     def observation_space(self) -> Space:

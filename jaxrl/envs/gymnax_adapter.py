@@ -47,6 +47,7 @@ class Gymnax(Environment):
     env: Any = setting(help="the registered name")
     params: Any = setting(None, traced=True)
     _signature: _Signature = derived()
+    _needs_watching = True
 
     def check(self) -> None:
         vars(self)["env"] = _registered_name(self.env) or self.env

@@ -49,7 +49,7 @@ def choose_width(experiment: Experiment, footprint: Footprint, runs: int, asked:
 def chunk_steps(experiment: Experiment, footprint: Footprint, width: int) -> int:
     """The steps to train in one call. Between calls a worker reports progress and can stop."""
     updates = _FLOPS_IN_A_CHUNK["cpu" if hardware.devices()[0].platform == "cpu" else "gpu"] / (width * footprint.flops)
-    ticks = updates * experiment.train_every / experiment.updates_per_train / experiment.num_envs
+    ticks = updates * experiment.update_period / experiment.updates_per_train / experiment.num_envs
     return max(1, min(int(ticks), 5_000)) * experiment.num_envs
 
 

@@ -59,7 +59,7 @@ def act(
     keys = stream_keys(root, Stream.STEP, step + jnp.arange(experiment.num_envs))
     world, outcome = jax.vmap(env.step)(keys, before.world, action)
 
-    shaping = for_each(lambda *worlds: env.shaping(*worlds, experiment.agent.gamma))(before.world, world)
+    shaping = for_each(lambda old, new: env.shaping(old, new, experiment.agent.gamma))(before.world, world)
     reward = jax.vmap(jnp.add)(outcome.reward, shaping)
     obs, next_obs = (spaces.cast(agent.observation_space, each) for each in (before.obs, outcome.obs))
     stored = spaces.cast(agent.action_space, action)

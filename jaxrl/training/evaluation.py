@@ -62,13 +62,15 @@ def score(
     """The mean over the first `episodes` of a run's own episodes. Keep `episodes` unbatched under `vmap`."""
     width = min(_EPISODES_AT_ONCE, max(experiment.eval_episodes, experiment.final_episodes or 0))
 
+    nothing = _zeros(experiment, state)
+
     def add_group(group: Array, total: Score) -> Score:
         numbers = group * width + jnp.arange(width)
-        sums = _play(experiment, state, stream_keys(root, stream, numbers), numbers < episodes)
+        sums = _play(experiment, state, stream_keys(root, stream, numbers), numbers < episodes, nothing)
         return jax.tree.map(lambda so_far, each: so_far + each.sum(axis=0), total, sums)
 
     groups = (jnp.asarray(episodes, jnp.int32) + width - 1) // width
-    sums = jax.lax.fori_loop(0, groups, add_group, _zeros(experiment, state, ()))
+    sums = jax.lax.fori_loop(0, groups, add_group, nothing)
     means = jax.tree.map(lambda total: total / jnp.asarray(episodes, jnp.float32), sums)
     return means._replace(saturated=sums.saturated / sums.length)
 
@@ -86,7 +88,7 @@ def _keys_at(episode_keys: Array, time: ArrayLike) -> Array:
     return jax.vmap(fold_in, (0, None))(episode_keys, time)
 
 
-def _play(experiment: Experiment, state: AgentState, keys: Array, wanted: Array) -> Score:
+def _play(experiment: Experiment, state: AgentState, keys: Array, wanted: Array, zeros: Score) -> Score:
     env, agent = experiment.env, experiment.agent
 
     def step(rollout: _Rollout) -> _Rollout:
@@ -117,7 +119,8 @@ def _play(experiment: Experiment, state: AgentState, keys: Array, wanted: Array)
         after = jax.lax.while_loop(lambda now: goes_on(now, limit), step, before._replace(sums=nothing))
         return after._replace(sums=jax.tree.map(jnp.add, before.sums, after.sums))
 
-    (world, obs), nothing = jax.vmap(env.reset)(_keys_at(keys, 0)), _zeros(experiment, state, wanted.shape)
+    world, obs = jax.vmap(env.reset)(_keys_at(keys, 0))
+    nothing = jax.tree.map(lambda zero: jnp.zeros(wanted.shape + zero.shape, zero.dtype), zeros)
     expected = jnp.where(wanted, agent.value(state, obs), 0.0).astype(jnp.float32)
     first = _Rollout(jnp.zeros((), jnp.int32), world, obs, wanted, nothing._replace(expected=expected))
     last = jax.lax.while_loop(goes_on, stretch, first)
@@ -134,15 +137,15 @@ def _share_at_bounds(space: spaces.Space, action: PyTree) -> Array:
     return jnp.concatenate(flags).mean() if flags else jnp.asarray(jnp.nan)
 
 
-def _zeros(experiment: Experiment, state: AgentState, shape: tuple[int, ...]) -> Score:
-    env, zero = experiment.env, jnp.zeros(shape, jnp.float32)
+def _zeros(experiment: Experiment, state: AgentState) -> Score:
+    env, zero = experiment.env, jnp.zeros((), jnp.float32)
 
     def names() -> tuple[dict[str, Array], dict[str, Array]]:
         (worlds, obs), flag = jax.vmap(env.reset)(jax.random.key(0)[None]), jnp.zeros(1, bool)
         return measures_at_end(env, worlds, flag), faults.in_step(env, obs, Outcome(obs, flag, flag, flag))
 
     measures, found = (dict.fromkeys(each, zero) for each in jax.eval_shape(names))
-    agent_returns = jnp.zeros(shape + (spaces.reward_shape(state.action_space) or (1,)), jnp.float32)
+    agent_returns = jnp.zeros(spaces.reward_shape(state.action_space) or (1,), jnp.float32)
     return Score._make(zero for _ in Score._fields)._replace(
         agent_returns=agent_returns, measures=measures, faults=found
     )

@@ -1,12 +1,16 @@
 """An experiment: everything that decides a run except its seed."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 from jaxrl.agents.base import Agent
-from jaxrl.core.component import MAX_COUNT, Component, setting
+from jaxrl.agents.rollouts import RolloutAgent
+from jaxrl.core.component import MAX_COUNT, Component, setting, unchecked
 from jaxrl.core.errors import JaxrlError
 from jaxrl.envs.base import Environment
 from jaxrl.replay import Replay
+
+_MOST_ROLLOUT_STEPS = 2**24
 
 
 class Experiment(Component):
@@ -36,15 +40,11 @@ class Experiment(Component):
 
     def check(self) -> None:
         self.agent.accept_spaces(self.env.observation_space, self.env.action_space)
-        for name, size in {"batch_size": self.batch_size, "num_envs": self.num_envs}.items():
-            if size > self.replay.capacity:
-                raise JaxrlError(f"{name} ({size:,}) is larger than replay.capacity ({self.replay.capacity:,})")
+        if isinstance(self.agent, RolloutAgent):
+            self._check_for_rollouts(self.agent)
+        else:
+            self._check_for_replay()
         updates = self.updates_after(self.total_steps)
-        if updates < 1:
-            raise JaxrlError(
-                f"the run would end before its first update: steps is {self.steps:,}, "
-                f"warmup_steps {self.warmup:,} and train_every {self.train_every:,}"
-            )
         if updates > MAX_COUNT:
             raise JaxrlError(f"a run may make at most {MAX_COUNT:,} updates, and this one would make {updates:,}")
 
@@ -53,6 +53,8 @@ class Experiment(Component):
         is_accepted_one = self.solved_return is not None and self.solved_return == self.env.solved_return
         if is_accepted_one and getattr(changes.get("env", self.env), "solved_return", None) != self.solved_return:
             changes = {"solved_return": None} | changes
+        if isinstance(agent := changes.get("agent", self.agent), RolloutAgent):
+            _refuse_replay_settings(agent, [name for name in NO_REPLAY if name in changes])
         return super().replace(**changes)
 
     @property
@@ -63,7 +65,14 @@ class Experiment(Component):
     @property
     def warmup(self) -> int:
         """The warm-up steps really taken."""
+        if isinstance(self.agent, RolloutAgent):
+            return 0
         return self._round_up(min(1_000, self.steps // 10) if self.warmup_steps is None else self.warmup_steps)
+
+    @property
+    def update_period(self) -> int:
+        """The environment steps between rounds of updates: `train_every`, or a whole rollout."""
+        return self.agent.rollout_steps * self.num_envs if isinstance(self.agent, RolloutAgent) else self.train_every
 
     @property
     def evaluation_steps(self) -> list[int]:
@@ -85,7 +94,52 @@ class Experiment(Component):
 
     def updates_after(self, step: Any) -> Any:
         """How many updates have been made after `step` steps, at or past the warm-up."""
-        return (step - self.warmup) // self.train_every * self.updates_per_train
+        return (step - self.warmup) // self.update_period * self.updates_per_train
+
+    def _check_for_replay(self) -> None:
+        for name, size in {"batch_size": self.batch_size, "num_envs": self.num_envs}.items():
+            if size > self.replay.capacity:
+                raise JaxrlError(f"{name} ({size:,}) is larger than replay.capacity ({self.replay.capacity:,})")
+        if self.updates_after(self.total_steps) < 1:
+            raise JaxrlError(
+                f"the run would end before its first update: steps is {self.steps:,}, "
+                f"warmup_steps {self.warmup:,} and train_every {self.train_every:,}"
+            )
+
+    def _check_for_rollouts(self, agent: RolloutAgent) -> None:
+        _refuse_replay_settings(agent, [name for name, default in NO_REPLAY.items() if getattr(self, name) != default])
+        agent.check_rollout(agent.rollout_steps, self.num_envs)
+        if self.update_period > min(self.total_steps, _MOST_ROLLOUT_STEPS):
+            limit = (
+                f"steps ({self.steps:,})"
+                if self.steps < _MOST_ROLLOUT_STEPS
+                else f"the limit of {_MOST_ROLLOUT_STEPS:,}"
+            )
+            raise JaxrlError(
+                f"a rollout of {self.update_period:,} steps (agent.rollout_steps × num_envs) is more than {limit}"
+            )
 
     def _round_up(self, steps: int) -> int:
         return -(-steps // self.num_envs) * self.num_envs
+
+
+NO_REPLAY = {
+    name: getattr(Experiment, name)
+    for name in ("replay", "batch_size", "warmup_steps", "train_every", "updates_per_train")
+}
+"""The settings that only agents with a replay use, as an experiment without one has them."""
+
+
+def fitted_to_agent(preset: Experiment, changes: Mapping[str, Any]) -> Experiment:
+    """A preset's replay settings go with its agent, if `changes` brings one that has no replay."""
+    agent = changes.get("agent")
+    has_no_replay = issubclass(agent if isinstance(agent, type) else type(agent), RolloutAgent)
+    return unchecked(preset, **NO_REPLAY) if has_no_replay else preset
+
+
+def _refuse_replay_settings(agent: Agent, names: list[str]) -> None:
+    if names:
+        raise JaxrlError(
+            f"{type(agent).__name__} has no replay, so leave out {' and '.join(names)}; "
+            "its own settings are agent.rollout_steps, agent.epochs and agent.minibatches"
+        )

@@ -76,9 +76,11 @@ def run(experiment: Experiment, key: Array) -> tuple[LoopState, Score]:
 def _act_and_learn(experiment: Experiment, tick: Array, carry: _Carry) -> _Carry:
     carry = _act(experiment, False, tick, carry)
     made = experiment.updates_after(tick * experiment.num_envs)
-    rounds, uneven = divmod(experiment.num_envs, experiment.train_every)
+    rounds, uneven = divmod(experiment.num_envs, experiment.update_period)
     if uneven:
         due = experiment.updates_after((tick + 1) * experiment.num_envs) - made
+        if learning_of(experiment).is_heavy:
+            return jax.lax.cond(due > 0, functools.partial(_learn, experiment, made), lambda same: same, carry)
     elif (due := rounds * experiment.updates_per_train) == 1:
         return _learn(experiment, made, carry)
     return jax.lax.fori_loop(0, due, lambda index, carry: _learn(experiment, made + jnp.int32(index), carry), carry)

@@ -9,7 +9,7 @@ from probes import KEY
 from quick import MAZE, train
 
 import jaxrl
-from jaxrl.kernels import control, convolution, elementwise, products, stacks, threefry, xla
+from jaxrl.kernels import control, convolution, elementwise, layer_norm, products, stacks, threefry, xla
 
 
 def normal(*shape):
@@ -37,6 +37,7 @@ def with_gradients(function):
         (products.affine, (normal(5, 3), normal(3, 12), normal(12))),
         (products.affine, (normal(2, 40, 12), normal(12, 2), normal(2))),
         (lambda *each: convolution.convolve(*each, 3), (normal(2, 5, 4, 3), normal(27, 16), normal(16))),
+        (layer_norm.layer_norm, (normal(2, 5, 7) * 3 + 1, normal(7), normal(1, 7)[0])),
         (elementwise.relu, (np.float32([-1, 0, 0.3, 7]),)),
         (lambda values: elementwise.pick(values, np.array([2, 0])), (normal(2, 3),)),
         (control.once, (normal(3),)),

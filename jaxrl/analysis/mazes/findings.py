@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from jaxrl.agents.rollouts import RolloutAgent
 from jaxrl.analysis.findings import Evidence, Finding
 from jaxrl.analysis.playing import RandomPlay, Scores
 from jaxrl.envs import RandomMaze
@@ -40,7 +41,8 @@ def after_training(evidence: Evidence, held_out: Scores | None) -> list[Finding]
         why = f"In {evidence.count(never)} no training episode reached the goal, so a falling loss means nothing."
         found.append(Finding("goal-never-reached", "The goal was never reached", why, _FIND_THE_GOAL))
     reached = evidence.failed & ~never
-    found += _replay_of_failures(evidence, reached & (arrivals.sum(axis=1) < _MANY_SUCCESSES))
+    if not isinstance(evidence.experiment.agent, RolloutAgent):
+        found += _replay_of_failures(evidence, reached & (arrivals.sum(axis=1) < _MANY_SUCCESSES))
     if grades and evidence.is_common(flat := reached & (grades["q_spread"] < 0.3)):
         spread = np.median(grades["q_spread"][flat])
         why = f"{evidence.count(flat)} reached the goal, but max Q varies {spread:.0%} as much as Q* does."
