@@ -53,7 +53,7 @@ class RolloutAgent(NeuralAgent):
         if not isinstance(rollout, Transition) or jnp.ndim(rollout.reward) != 2:
             raise JaxrlError(f"{type(self).__name__} learns from a Transition with the axes [step, environment]")
         self.check_rollout(*rollout.reward.shape)
-        return jax.tree.map(lambda x: jnp.reshape(x, (rollout.reward.size, *x.shape[2:])), rollout)
+        return jax.tree.map(lambda x: jnp.asarray(x).reshape(rollout.reward.size, *x.shape[2:]), rollout)
 
     def init_optimizer(self, model: Model, variables: PyTree) -> PyTree:
         return self.optimizer(self.learning_rate).init(_moving(model, variables))

@@ -12,11 +12,13 @@ from probes import HYBRID, KEY, NESTED, UNEVEN, Bandit, OneState, Pair, Showing,
 
 import jaxrl
 from jaxrl import Box, Discrete, Experiment, JaxrlError, PrioritizedReplay, loop
+from jaxrl.agents.rollouts import RolloutAgent
 from jaxrl.core import spaces
 
 pytestmark = pytest.mark.usefixtures("strict_ranks")
 
 QUICK = {"gamma": 0.9, "hidden": (16,), "tau": 0.2, "critic_learning_rate": 0.01}
+ROLLOUTS = {"gamma": 0.9, "hidden": (16,), "rollout_steps": 8, "minibatches": 2, "learning_rate": 0.02}
 CASES = [
     (jaxrl.DQN(gamma=0.9, hidden=(16,), target_period=5, learning_rate=0.01), Discrete(2)),
     (jaxrl.TabularQ(gamma=0.9), Discrete(2)),
@@ -25,17 +27,21 @@ CASES = [
     (jaxrl.SAC(**QUICK, temperature=1e-4, temperature_learning_rate=0), UNEVEN),
     (jaxrl.HybridDDPG(**QUICK), HYBRID),
     (jaxrl.MADDPG(**QUICK), (HYBRID, HYBRID)),
+    (jaxrl.PPO(**ROLLOUTS), HYBRID),
+    (jaxrl.PQN(**ROLLOUTS), Discrete(2)),
 ]
 every_agent = pytest.mark.parametrize(("agent", "actions"), CASES, ids=[type(agent).__name__ for agent, _ in CASES])
 
 
-def probe(agent, actions):
-    return Experiment(env=OneState(actions=actions), agent=agent, steps=2_000, batch_size=8)
+def experiment_of(env, agent, steps=2_000, replay=None, **settings):
+    if not isinstance(agent, RolloutAgent):
+        settings |= {"replay": replay or jaxrl.Replay(), "batch_size": 8}
+    return Experiment(env, agent, steps, **settings)
 
 
 @every_agent
 def test_a_time_limit_does_not_cut_the_learned_value_and_actions_stay_in_bounds(agent, actions):
-    experiment = probe(agent, actions)
+    experiment = experiment_of(OneState(actions=actions), agent)
     state, _ = trained(experiment)
     value = jax.jit(agent.value)(state.agent, experiment.env.observe(0))
     assert value == pytest.approx(10, abs=0.4)  # taking the limit for the end would give 3.57
@@ -46,7 +52,7 @@ def test_a_time_limit_does_not_cut_the_learned_value_and_actions_stay_in_bounds(
 
 @every_agent
 def test_a_batch_of_prioritized_n_step_runs_lowers_for_a_gpu_with_no_host_callback(agent, actions):
-    experiment = probe(agent, actions).replace(replay=PrioritizedReplay(n_step=3))
+    experiment = experiment_of(OneState(actions=actions), agent, replay=PrioritizedReplay(n_step=3))
     traced = jax.jit(jax.vmap(loop.run, (None, 0))).trace(experiment, jax.random.split(KEY, 2))
     assert "callback" not in traced.lower(lowering_platforms=("cuda",)).as_text()
     assert traced.out_info[1].returns.shape == (2, experiment.evaluations)
@@ -54,7 +60,7 @@ def test_a_batch_of_prioritized_n_step_runs_lowers_for_a_gpu_with_no_host_callba
 
 @every_agent
 def test_no_traced_setting_is_ignored(agent, actions):
-    experiment = probe(agent, actions).replace(replay=PrioritizedReplay())
+    experiment = experiment_of(OneState(actions=actions), agent, replay=PrioritizedReplay())
     program = jax.jit(loop.run).lower(experiment, KEY).as_text(debug_info=True)  # names only the inputs that it reads
     names = [f"experiment{jax.tree_util.keystr(path)}" for path, _ in jax.tree.leaves_with_path(experiment)]
     assert [name for name in names if f'"{name}"' not in program] == []
@@ -73,11 +79,14 @@ def test_pure_functions_keep_their_types_under_vmap_and_scan(agent, actions, x64
             chex.assert_trees_all_equal_shapes_and_dtypes(agent.explore(key, state, obs, 0)[0], expected)
         obs, reward = spaces.zeros(seen, (4,)), jnp.zeros((4, *spaces.reward_shape(actions)), jnp.float32)
         batch = jaxrl.Batch(obs, spaces.zeros(actions, (4,)), reward, obs, jnp.zeros(4, bool))
+        if isinstance(agent, RolloutAgent):
+            batch = jax.tree.map(lambda x: x[None], jaxrl.Transition(*batch[:5], batch.terminated))
         return jax.lax.scan(lambda state, count: agent.update(key, state, batch, count), state, jnp.arange(5))[1]
 
     with jax.enable_x64(x64):
         info = jax.eval_shape(jax.vmap(use), jax.random.split(KEY, 2))
-    assert info.td_error.shape == (2, 5, 4, *spaces.reward_shape(actions))
+    rows = (1, 4) if isinstance(agent, RolloutAgent) else (4, *spaces.reward_shape(actions))
+    assert info.td_error.shape == (2, 5, *rows)
     assert info.metrics["loss"].shape == info.metrics["q"].shape == (2, 5)
 
 
@@ -129,7 +138,7 @@ def test_the_wrong_kind_of_agent_is_refused_with_a_remedy(agent, env, remedy):
 def test_a_nested_observation_trains_saves_loads_and_exports(agent, actions, tmp_path):
     seen = {"b": NESTED["b"]} if isinstance(agent, jaxrl.TabularQ) else NESTED
     env = Showing(actions=actions, seen=lambda: seen)
-    experiment = Experiment(env, agent, 300, batch_size=4, evaluations=1, eval_episodes=1)
+    experiment = experiment_of(env, agent, 300, evaluations=1, eval_episodes=1)
     results = jaxrl.train(experiment, out=tmp_path)
     assert results.metrics["eval_expected"][0, 0] > 4  # from 0, on its way to 10
     jaxrl.export_policy(jaxrl.load(tmp_path, experiment), tmp_path / "policy")
@@ -161,7 +170,7 @@ ANY_SPACE = st.recursive(
 def test_any_space_can_be_observed(space, case, normalizes):
     agent, actions = case
     env = Showing(actions=actions, seen=lambda: space)
-    experiment = Experiment(env, agent.replace(normalize_observations=normalizes), 20, batch_size=2, num_envs=2)
+    experiment = experiment_of(env, agent.replace(normalize_observations=normalizes), 20, num_envs=2)
     assert jax.eval_shape(loop.run, experiment, KEY)[1].returns.shape == (10,)
 
 

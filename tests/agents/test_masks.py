@@ -5,7 +5,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from probes import HYBRID, KEY, Counter, stored, trained
+from probes import HYBRID, KEY, Counter, trained
+from test_conformance import experiment_of
 
 import jaxrl
 from jaxrl import Discrete, Experiment, JaxrlError, MultiBinary, MultiDiscrete
@@ -14,6 +15,7 @@ from jaxrl.core import masks, spaces
 pytestmark = pytest.mark.usefixtures("strict_ranks")
 
 QUICK = {"gamma": 0.9, "hidden": (16,), "tau": 0.2, "critic_learning_rate": 0.01}
+ROLLOUTS = {"gamma": 0.9, "hidden": (16,), "rollout_steps": 32, "learning_rate": 0.02}
 DQN = jaxrl.DQN(gamma=0.9, hidden=(16,), target_period=5, learning_rate=0.01)
 
 
@@ -34,6 +36,18 @@ class Forbidden(Counter):
     def observe(self, time):
         mask = jnp.tile(jnp.array([True, True, False]), self._choices) & (time < self.limit)
         return self._for_each({"time": time, "action_mask": mask})
+
+    def reset(self, key):
+        time, obs = super().reset(key)
+        return (time, jnp.zeros(3, jnp.int32)), obs
+
+    def step(self, key, world, action):
+        time, outcome = super().step(key, world[0], action)
+        choices = jnp.stack(action) if type(self.actions) is tuple else jax.tree.leaves(action)[0]
+        return (time, jnp.bincount(choices.ravel(), length=3)), outcome
+
+    def tally(self, world):
+        return {"taken": world[1]}
 
     def pay(self, action):
         if type(self.actions) is tuple:
@@ -63,6 +77,8 @@ CASES = {
     "multi-discrete": (DQN, MultiDiscrete([3, 3])),
     "TabularQ": (jaxrl.TabularQ(gamma=0.9), Discrete(3)),
     "HybridDDPG": (jaxrl.HybridDDPG(**QUICK), HYBRID),
+    "PPO": (jaxrl.PPO(**ROLLOUTS), MultiDiscrete([3, 3])),
+    "PQN": (jaxrl.PQN(**ROLLOUTS, epsilon_decay_steps=1_000, q_lambda=0), Discrete(3)),
     "MADDPG": (jaxrl.MADDPG(**QUICK), (Discrete(3),) * 2),
 }
 
@@ -71,8 +87,8 @@ CASES = {
 def test_warm_up_exploration_greed_and_targets_keep_to_the_mask(case):
     agent, actions = CASES[case]
     env = Forbidden(actions=actions)
-    state, _ = trained(Experiment(env, agent, 1_500, batch_size=16))
-    assert set(np.ravel(jax.tree.leaves(stored(state.replay).action)[0])) == {0, 1}
+    state, totals = trained(experiment_of(env, agent, 1_500))
+    assert totals.tally["taken"][2] == 0 < totals.tally["taken"][:2].min()
     obs = env.observe(jnp.int32(0))
     action, value = jax.jit(lambda state: (agent.act(state, obs), agent.value(state, obs)))(state.agent)
     assert np.all(jax.tree.leaves(action)[0] == 1) and np.isfinite(value)

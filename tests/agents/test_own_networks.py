@@ -6,7 +6,7 @@ import optax
 import pytest
 from probes import KEY, UNEVEN
 
-from jaxrl import DQN, TD3, Batch, Box, Discrete, JaxrlError
+from jaxrl import DQN, PPO, TD3, Batch, Box, Discrete, JaxrlError, Transition
 
 OBS = 100 + 5 * np.random.default_rng(0).normal(size=(32, 3)).astype(np.float32)
 SEEN = Box(-np.inf, np.inf, (3,))
@@ -72,3 +72,15 @@ def test_each_activation_is_the_one_of_its_name(name):
     first, second = state.params["params"].values()
     expected = getattr(jax.nn, name)(obs @ first["kernel"] + first["bias"]) @ second["kernel"] + second["bias"]
     np.testing.assert_allclose(jax.jit(agent.q_values)(state, obs), expected, atol=1e-5)
+
+
+def test_a_rollout_agent_trains_networks_of_ones_own():
+    agent = PPO(actor_network=Usual(2), critic_network=Usual(1), epochs=1, minibatches=1)
+    flags, obs = np.zeros((8, 4), bool), OBS.reshape(8, 4, 3)
+    rollout = Transition(obs, UNEVEN.sample(KEY, (8, 4)), obs[..., 0], obs, flags, flags)
+    state, info = jax.jit(lambda: agent.update(KEY, agent.init(KEY, SEEN, UNEVEN), rollout, 0))()
+    for name in ("actor", "critic"):
+        np.testing.assert_allclose(
+            state.params[name]["batch_stats"]["BatchNorm_0"]["mean"], OBS.mean(axis=0) / 2, rtol=1e-5
+        )
+    assert np.isfinite(info.metrics["loss"])
