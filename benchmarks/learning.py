@@ -16,6 +16,8 @@ from jaxrl.stats.estimates import iqm
 
 SEEDS = {"maze": 1024, "pendulum": 64, "breakout": 2}
 SEEDS |= dict.fromkeys(["random-maze", "random-maze-8", "spread", "speaker-listener", "moving"], 8)
+SEEDS |= dict.fromkeys(["breakout-pqn", "asterix", "freeway", "space-invaders"], 4)
+SEEDS |= dict.fromkeys(["cartpole-fast", "acrobot-fast", "pendulum-fast"], 256)
 
 
 def show(name: str, values: np.ndarray) -> None:

@@ -11,6 +11,7 @@ COMMANDS = [
     "--help",
     "train maze --seeds 1 --out cold",
     "train maze --seeds 1 --out warm",
+    *(f"train {task}-fast --seeds 1000" for task in ("cartpole", "acrobot", "pendulum")),
     "train maze --steps 2000 --seeds 1000",
     "train maze --steps 2000 --seeds 10000 --out many",
     "train maze --steps 2000 --seeds 10000 --out many",  # resumes, and finds nothing left to do

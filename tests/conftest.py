@@ -2,6 +2,7 @@ import jax
 import pytest
 from hypothesis import HealthCheck, settings
 
+from jaxrl.agents.rollouts import RolloutAgent
 from jaxrl.kernels import xla
 from jaxrl.runner import request
 
@@ -34,12 +35,14 @@ def quick_compiles(monkeypatch):
 def short_runs(monkeypatch, tmp_path, quick_compiles):
     """Work in an empty folder, and cut every run that is trained to a few steps."""
     make = request._make
-    short = {"steps": 160, "warmup_steps": 32, "batch_size": 8, "evaluations": 2, "eval_episodes": 2}
+    short = {"steps": 160, "evaluations": 2, "eval_episodes": 2}
     short |= {"final_episodes": None}
 
     def make_short(*arguments):
         experiment, settings = make(*arguments)
-        return experiment.override(short), settings
+        replaying = {"warmup_steps": 32, "batch_size": 8}
+        own = {"agent.rollout_steps": 4} if isinstance(experiment.agent, RolloutAgent) else replaying
+        return experiment.override(short | own), settings
 
     monkeypatch.setattr(request, "_make", make_short)
     monkeypatch.chdir(tmp_path)

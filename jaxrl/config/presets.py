@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from jaxrl.agents import DDPG, DQN, MADDPG, SAC, TD3, Gaussian, HybridDDPG, OrnsteinUhlenbeck
+from jaxrl.agents import DDPG, DQN, MADDPG, PPO, PQN, SAC, TD3, Gaussian, HybridDDPG, OrnsteinUhlenbeck
 from jaxrl.config import maps
 from jaxrl.core.errors import JaxrlError, unknown
 from jaxrl.envs import GridWorld, Gymnax, Moving, Pendulum, RandomMaze, SpeakerListener, Spread
@@ -154,3 +154,84 @@ def _moving() -> Experiment:
     agent = agent.replace(noise=Gaussian(sigma=0.5, final_share=0.3, decay_steps=200_000))
     experiment = Experiment(Moving(), agent, 1_000_000, Replay(500_000, n_step=6), num_envs=4, train_every=4)
     return experiment.replace(eval_episodes=50, final_episodes=1_000)
+
+
+def _cheap_ppo(**settings: Any) -> PPO:
+    """A small network and a high rate that falls to 0, which solve easy tasks in few operations."""
+    return PPO(**{"hidden": (32,), "rollout_steps": 32, "minibatches": 2, "normalize_observations": True} | settings)
+
+
+@_register
+def _cartpole_fast() -> Experiment:
+    """PPO solves CartPole-v1 for the least processor time."""
+    agent = _cheap_ppo(hidden=(16,), activation="relu", learning_rate=0.03, gae_lambda=0.93, entropy_bonus=0.07)
+    return Experiment(Gymnax("CartPole-v1"), agent, 35_840, num_envs=16, evaluations=1, eval_episodes=32)
+
+
+@_register
+def _acrobot_fast() -> Experiment:
+    """The same for Acrobot-v1."""
+    agent = _cheap_ppo(
+        gamma=0.997, learning_rate=0.015, rollout_steps=16, gae_lambda=0.85, clip=0.15, entropy_bonus=0.04
+    )
+    return Experiment(Gymnax("Acrobot-v1"), agent, 66_560, num_envs=32, evaluations=1, eval_episodes=32)
+
+
+@_register
+def _pendulum_fast() -> Experiment:
+    """The same for Pendulum."""
+    agent = _cheap_ppo(gamma=0.97, activation="relu", learning_rate=6e-3, minibatches=4, gae_lambda=0.93, clip=0.25)
+    agent = agent.replace(entropy_bonus=0.04, deviation=0.9)
+    return Experiment(Pendulum(), agent, 163_840, num_envs=16, evaluations=1, eval_episodes=128)
+
+
+@_register
+def _cartpole_ppo() -> Experiment:
+    """PPO, with its usual two layers of 64, balances CartPole-v1."""
+    agent = PPO(learning_rate=2e-3, rollout_steps=32, entropy_bonus=0.05, normalize_observations=True)
+    return Experiment(Gymnax("CartPole-v1"), agent, 102_400, num_envs=16, final_episodes=100)
+
+
+@_register
+def _pendulum_ppo() -> Experiment:
+    """The same swings a pendulum up."""
+    agent = PPO(gamma=0.97, learning_rate=3e-3, rollout_steps=64, epochs=6, minibatches=8, deviation=0.9)
+    return Experiment(
+        Pendulum(), agent.replace(normalize_observations=True), 204_800, num_envs=16, final_episodes=2_000
+    )
+
+
+@_register
+def _cartpole_pqn() -> Experiment:
+    """PQN balances CartPole-v1."""
+    agent = PQN(learning_rate=1e-3, epochs=4, q_lambda=0.9, epsilon_decay_steps=40_000, normalize_observations=True)
+    return Experiment(Gymnax("CartPole-v1"), agent, 204_800, num_envs=16, final_episodes=100)
+
+
+def _minatar(game: str, steps: int, learning_rate: float = 4e-3) -> Experiment:
+    agent = PQN(hidden=(64,), learning_rate=learning_rate, epsilon_decay_steps=steps // 5, epsilon_end=0.01)
+    return Experiment(Gymnax(f"{game}-MinAtar"), agent, steps, num_envs=32, evaluations=10, final_episodes=100)
+
+
+@_register
+def _breakout_pqn() -> Experiment:
+    """PQN with a small convolution plays MinAtar's Breakout."""
+    return _minatar("Breakout", 4_096_000)
+
+
+@_register
+def _asterix() -> Experiment:
+    """The same plays Asterix."""
+    return _minatar("Asterix", 2_048_000)
+
+
+@_register
+def _freeway() -> Experiment:
+    """The same plays Freeway."""
+    return _minatar("Freeway", 2_048_000)
+
+
+@_register
+def _space_invaders() -> Experiment:
+    """The same plays Space Invaders."""
+    return _minatar("SpaceInvaders", 3_072_000, 1.5e-3)
