@@ -78,17 +78,14 @@ class RolloutAgent(NeuralAgent):
         held = dict(model.train(key, variables, rows.obs)[1]) if is_default else {}
 
         def step(learned: tuple[PyTree, PyTree], drawn: tuple[Array, Array]) -> tuple[Any, dict[str, Array]]:
-            key, places = drawn[0], once(drawn[1])
-            batch = once(
-                jax.tree.map(lambda x: x.at[places].get(mode="promise_in_bounds", wrap_negative_indices=False), rows)
-            )
+            key, batch = drawn[0], _rows_at(rows, drawn[1])
 
             def loss(variables: PyTree) -> tuple[Array, tuple[PyTree, dict[str, Array]]]:
-                output, statistics = (
-                    (model.apply(variables | held, batch.obs), {})
-                    if is_default
-                    else model.train(key, variables, batch.obs)
-                )
+                if is_default:
+                    statistics: PyTree = {}
+                    output = model.apply(variables | held, batch.obs)
+                else:
+                    output, statistics = model.train(key, variables, batch.obs)
                 found, report = loss_of(output, variables, batch)
                 return found, (statistics, report)
 
@@ -103,3 +100,8 @@ class RolloutAgent(NeuralAgent):
 def _moving(model: Model, variables: PyTree) -> PyTree:
     """The variables that change at each step."""
     return {"params": variables["params"]} if isinstance(model.module, MLP) else variables
+
+
+def _rows_at(rows: Minibatch, places: Array) -> Minibatch:
+    places = once(places)
+    return once(jax.tree.map(lambda x: x.at[places].get(mode="promise_in_bounds", wrap_negative_indices=False), rows))

@@ -13,7 +13,7 @@ from jaxrl.core.errors import JaxrlError, unknown
 from jaxrl.envs import GridWorld
 from jaxrl.envs.maze.map_files import read_map
 from jaxrl.replay import Replay
-from jaxrl.training.experiment import Experiment, fitted_to_agent
+from jaxrl.training.experiment import Experiment
 
 _OPTIONS = {"wall": int | str, "spaced": bool}
 _SHOWN = ["env.observation", "env.starts", "env.max_steps", "agent.gamma", "agent.hidden", "steps"]
@@ -30,7 +30,7 @@ def experiment_for(path: str | os.PathLike[str], changes: Mapping[str, Any]) -> 
     on_map = {name: changes[f"env.{name}"] for name in ("start", "goal", "max_steps") if f"env.{name}" in changes}
     found = read_map(path, goal=on_map.get("goal"), **options)
     env = GridWorld.from_map(path, found, **on_map)
-    experiment = fitted_to_agent(_fit_to_map(env, changes), changes).override(changes)
+    experiment = _fit_to_map(env, changes).override(changes)
     settings = list_settings(experiment)
     shown = ", ".join(f"{name}={settings[name][0]}" for name in _SHOWN if name in settings and name not in changes)
     facts = [

@@ -11,7 +11,7 @@ from jaxrl.config import maps
 from jaxrl.core.errors import JaxrlError, unknown
 from jaxrl.envs import GridWorld, Gymnax, Moving, Pendulum, RandomMaze, SpeakerListener, Spread
 from jaxrl.replay import Replay
-from jaxrl.training.experiment import Experiment, fitted_to_agent
+from jaxrl.training.experiment import Experiment
 
 PRESETS: dict[str, Callable[[], Experiment]] = {}
 
@@ -36,7 +36,7 @@ def make_preset(name: str, changes: Mapping[str, Any], maze: str | os.PathLike[s
     if name not in PRESETS:
         raise unknown("preset", name, PRESETS)
     if maze is None:
-        return fitted_to_agent(PRESETS[name](), changes).override(changes), ""
+        return PRESETS[name]().override(changes), ""
     if name != "maze":
         raise JaxrlError(f"a map goes with the preset 'maze', not with {name!r}")
     return maps.experiment_for(maze, changes)
@@ -158,7 +158,7 @@ def _moving() -> Experiment:
 
 def _cheap_ppo(**settings: Any) -> PPO:
     """A small network and a high rate that falls to 0, which solve easy tasks in few operations."""
-    return PPO(**{"hidden": (32,), "rollout_steps": 32, "minibatches": 2, "normalize_observations": True} | settings)
+    return PPO(hidden=(32,), rollout_steps=32, minibatches=2, normalize_observations=True).replace(**settings)
 
 
 @_register

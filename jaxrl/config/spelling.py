@@ -6,12 +6,11 @@ from typing import Any
 
 import tomli_w
 
-from jaxrl.agents.rollouts import RolloutAgent
 from jaxrl.config.descriptions import describe, has_own_code, rebuild
 from jaxrl.config.recipes import PART_KINDS, Recipe, resolve
 from jaxrl.core.component import Component, list_settings, unchecked
 from jaxrl.envs import Gymnax
-from jaxrl.training.experiment import NO_REPLAY, Experiment
+from jaxrl.training.experiment import Experiment
 
 
 def as_toml(experiment: Experiment) -> str:
@@ -78,7 +77,7 @@ def _as_text(experiment: Experiment) -> dict[str, Any]:
         rebuild(description)  # refuses the user's own classes by name, since text cannot hold them
     found: dict[str, Any] = {}
     for path, (value, _) in list_settings(experiment).items():
-        if isinstance(experiment.agent, RolloutAgent) and path.partition(".")[0] in NO_REPLAY:
+        if not experiment.uses(path):
             continue
         described = describe(value)
         if isinstance(value, Component):

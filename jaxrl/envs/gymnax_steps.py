@@ -23,22 +23,12 @@ def step(env: Any, key: Array, world: PyTree, action: PyTree, params: Any) -> tu
     if getattr(type(env), "step", None) is environment.Environment.step:
         return _bare_step(env, key, world, action, params)[:5]
     # A wrapper's `step_env` skips the wrapper, so take its `step`, over an environment that does not reset.
-    result = _without_resets(env).step(key, world, action, params)
-    if len(result) != 6:
-        raise JaxrlError(
-            f"{type(env).__name__}.step returns {len(result)} values; it must follow gymnax 1.1 and return "
-            "(obs, state, reward, terminated, truncated, info), so that a time limit is not taken for the end"
-        )
-    obs, world, reward, terminated, truncated, info = result
-    if _FINAL in info and _shapes(info[_FINAL]) == _shapes(obs):
-        # It counts only if the wrapper has kept it up. Many change `obs` alone.
-        is_kept_up = ~_are_equal(info[_FINAL], info[_UNWRAPPED]) if _UNWRAPPED in info else True
-        is_final = jnp.reshape(jnp.logical_or(terminated, truncated) & is_kept_up, ())
-        obs = jax.tree.map(functools.partial(jnp.where, is_final), info[_FINAL], obs)
-    return obs, world, reward, terminated, truncated
+    return _without_resets(env).step(key, world, action, params)[:5]
 
 
 class _NoResets(environment.Environment):
+    """Takes the place of gymnax's own `step`."""
+
     def step(self, key: Array, state: PyTree, action: PyTree, params: Any = None) -> tuple[Any, ...]:
         params = self.default_params if params is None else params
         *found, terminated, truncated, info = _bare_step(self, jax.random.split(key)[0], state, action, params)
@@ -46,10 +36,29 @@ class _NoResets(environment.Environment):
         return *found, terminated, truncated, {**info, **more}
 
 
+class _Settled:
+    """Goes over each wrapper's `step`, so that `obs` and the final observation are both the true next one."""
+
+    def step(self, *arguments: Any, **named: Any) -> tuple[Any, ...]:
+        result = super().step(*arguments, **named)  # type: ignore[misc]
+        if len(result) != 6:
+            raise JaxrlError(
+                f"{type(self).__name__}.step returns {len(result)} values; it must follow gymnax 1.1 and return "
+                "(obs, state, reward, terminated, truncated, info), so that a time limit is not taken for the end"
+            )
+        obs, world, reward, terminated, truncated, info = result
+        if _FINAL in info and _shapes(info[_FINAL]) == _shapes(obs):
+            # It counts only if the wrapper has kept it up. Many change `obs` alone.
+            is_kept_up = ~_are_equal(info[_FINAL], info[_UNWRAPPED]) if _UNWRAPPED in info else True
+            is_final = jnp.reshape(jnp.logical_or(terminated, truncated) & is_kept_up, ())
+            obs = jax.tree.map(functools.partial(jnp.where, is_final), info[_FINAL], obs)
+        return obs, world, reward, terminated, truncated, {**info, _FINAL: obs, _UNWRAPPED: obs}
+
+
 def _without_resets(env: Any) -> Any:
-    """A copy of a chain of wrappers, in which gymnax's own `step` is replaced."""
+    """A copy of a chain of wrappers, over an environment that does not reset."""
     kind: Any = type(env)
-    copy = object.__new__(_mixed(kind) if isinstance(env, environment.Environment) else kind)
+    copy = object.__new__(_mixed(kind))
     for name, value in vars(env).items():
         is_inner = hasattr(type(value), "step") or name == "_env"
         vars(copy)[name] = _without_resets(value) if is_inner and hasattr(value, "default_params") else value
@@ -58,7 +67,9 @@ def _without_resets(env: Any) -> Any:
 
 @functools.cache
 def _mixed(kind: type) -> Any:
-    return type(kind.__name__, (kind, _NoResets), {"__module__": kind.__module__})
+    over = (_Settled,) if hasattr(kind, "step") else ()
+    under = (_NoResets,) if issubclass(kind, environment.Environment) else ()
+    return type(kind.__name__, (*over, kind, *under), {"__module__": kind.__module__})
 
 
 def _bare_step(env: Any, key: Array, world: PyTree, action: PyTree, params: Any) -> tuple[Any, ...]:

@@ -10,14 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrl.agents import AgentState
-from jaxrl.config.descriptions import describe, has_own_code
+from jaxrl.config.descriptions import describe
 from jaxrl.config.differences import are_alike
-from jaxrl.core import spaces
 from jaxrl.core.coercion import coerce
 from jaxrl.core.errors import JaxrlError, unknown
-from jaxrl.core.simple_spaces import Box, is_float
-from jaxrl.core.spaces import Simple, Space
 from jaxrl.core.types import PyTree
+from jaxrl.results.policies import greedy_policy
 from jaxrl.results.summary import ArmSummary, Summary
 from jaxrl.stats import curves as curve_scores
 from jaxrl.store.arms import Arm
@@ -208,10 +206,7 @@ class Results:
 
     def policy(self, run: int = 0, which: Which = "last") -> Callable[[PyTree], PyTree]:
         """The greedy policy of the run in row `run`, from an observation to an action. `jit` and `vmap` work on it."""
-        arm, state = self.run(run).arm, self.agent_state(run, which)
-        # A shared program might have been traced from an earlier version of the user's code.
-        act = jax.jit(functools.partial(_act)) if has_own_code(arm.description["agent"]) else _shared_act
-        return lambda obs: act(arm.experiment.agent, state, _as_observation(state.observation_space, obs))
+        return greedy_policy(self.run(run).arm, self.agent_state(run, which))
 
     def summary(self) -> Summary:
         """For each arm: the IQM of the final return with its interval, the share solved and the count diverged."""
@@ -271,25 +266,3 @@ class Results:
                 corner: Any = (row, *map(slice, value.shape))
                 padded[corner] = value
         return padded
-
-
-def _as_observation(space: Space, obs: Any) -> PyTree:
-    def checked(part: Simple, value: Any) -> Any:
-        if not isinstance(part, Box):
-            is_known = not isinstance(value, jax.core.Tracer)
-            low, high = part.bounds
-            if is_float(value.dtype) or (is_known and np.any((np.asarray(value) < low) | (np.asarray(value) > high))):
-                raise JaxrlError(f"{value} is not in the space {part}")
-        return value
-
-    try:
-        return spaces.map_space(checked, space, spaces.as_value(space, obs))
-    except JaxrlError as error:
-        raise JaxrlError(f"this policy takes an observation, or a batch of them: {error}") from None
-
-
-def _act(agent: Any, state: AgentState, obs: PyTree) -> PyTree:
-    return agent.act(state, obs)
-
-
-_shared_act = jax.jit(_act)

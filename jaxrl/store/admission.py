@@ -34,7 +34,12 @@ def admit(
     earlier = list(manifest.arms)
     numbers = _numbers(earlier, arms)
     pairs = [(earlier[number], arm) for number, arm in zip(numbers, arms, strict=True) if number is not None]
-    pairs += _witnesses(earlier, arms, {arm.name for _, arm in pairs}, remake)
+    pairs += _witnesses(
+        earlier,
+        [arm for number, arm in zip(numbers, arms, strict=True) if number is None],
+        [arm for _, arm in pairs],
+        remake,
+    )
     proved = [_is_proved_same(stored, asked, starts_from_own_code) for stored, asked in pairs]
     places = []
     for number, arm in zip(numbers, arms, strict=True):
@@ -82,21 +87,27 @@ def _numbers(earlier: Sequence[Arm], arms: Sequence[Arm]) -> list[int | None]:
 
 
 def _witnesses(
-    earlier: Sequence[Arm], arms: Sequence[Arm], matched: set[str | None], remake: Callable[[Arm], Arm]
+    earlier: Sequence[Arm], new: Sequence[Arm], repeated: Sequence[Arm], remake: Callable[[Arm], Arm]
 ) -> list[tuple[Arm, Arm]]:
-    """For each name that brings only new swept values: a stored arm of that name, and what the request makes of it."""
-    firsts, pairs = {arm.name: arm for arm in reversed(earlier)}, []
-    for name, arm in {arm.name: arm for arm in arms if arm.name not in matched}.items():
-        if not earlier or (name is not None and name not in firsts and None not in firsts):
-            continue  # a new name is meant as a new arm
-        stored = firsts.get(name)
-        if stored is None or (name is None and stored.settings.keys() != arm.settings.keys()):
-            changed = earlier[0].changed_settings(arm) or ["its arms have other names or settings"]
-            raise OtherExperimentError(listed(changed))
+    """Stored arms that share a name with a new one, each with what the request makes of its values.
+
+    One is enough for each set of swept paths, and none is needed where the request repeats one.
+    """
+
+    def kind(arm: Arm) -> tuple[str | None, frozenset[str]]:
+        return arm.name, frozenset(arm.swept)
+
+    stored_kinds, covered = {kind(arm): arm for arm in reversed(earlier)}, set(map(kind, repeated))
+    all_named = all(arm.name is not None for arm in [*earlier, *new])  # a new name is meant as a new arm
+    if earlier and not (repeated or all_named or any(kind(arm) in stored_kinds for arm in new)):
+        changed = earlier[0].changed_settings(new[0]) or ["its arms have other names or settings"]
+        raise OtherExperimentError(listed(changed))
+    by_name, pairs = {arm.name: arm for arm in new}, []
+    for stored in [arm for key, arm in stored_kinds.items() if key not in covered and arm.name in by_name]:
         try:
             pairs.append((stored, remake(stored)))
         except JaxrlError:  # its values are of the user's own classes, or do not fit the new experiment
-            pairs.append((_like_but_for_the_sweep(stored, arm), arm))
+            pairs.append((_like_but_for_the_sweep(stored, by_name[stored.name]), by_name[stored.name]))
     return pairs
 
 

@@ -1,11 +1,10 @@
 """An experiment: everything that decides a run except its seed."""
 
-from collections.abc import Mapping
 from typing import Any, Self
 
 from jaxrl.agents.base import Agent
 from jaxrl.agents.rollouts import RolloutAgent
-from jaxrl.core.component import MAX_COUNT, Component, setting, unchecked
+from jaxrl.core.component import MAX_COUNT, Component, setting
 from jaxrl.core.errors import JaxrlError
 from jaxrl.envs.base import Environment
 from jaxrl.replay import Replay
@@ -49,12 +48,16 @@ class Experiment(Component):
             raise JaxrlError(f"a run may make at most {MAX_COUNT:,} updates, and this one would make {updates:,}")
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some fields changed. A `solved_return` that is the old environment's own goes with it."""
+        """A copy with some fields changed.
+
+        A `solved_return` that is the old environment's own goes with it, and the replay settings with their agent.
+        """
         is_accepted_one = self.solved_return is not None and self.solved_return == self.env.solved_return
         if is_accepted_one and getattr(changes.get("env", self.env), "solved_return", None) != self.solved_return:
             changes = {"solved_return": None} | changes
         if isinstance(agent := changes.get("agent", self.agent), RolloutAgent):
             _refuse_replay_settings(agent, [name for name in NO_REPLAY if name in changes])
+            changes = NO_REPLAY | changes
         return super().replace(**changes)
 
     @property
@@ -92,6 +95,10 @@ class Experiment(Component):
         """`solved_return`, or else the environment's."""
         return self.env.solved_return if self.solved_return is None else self.solved_return
 
+    def uses(self, path: str) -> bool:
+        """Whether the setting at a dotted path applies to this kind of agent."""
+        return not (isinstance(self.agent, RolloutAgent) and path.partition(".")[0] in NO_REPLAY)
+
     def updates_after(self, step: Any) -> Any:
         """How many updates have been made after `step` steps, at or past the warm-up."""
         return (step - self.warmup) // self.update_period * self.updates_per_train
@@ -128,13 +135,6 @@ NO_REPLAY = {
     for name in ("replay", "batch_size", "warmup_steps", "train_every", "updates_per_train")
 }
 """The settings that only agents with a replay use, as an experiment without one has them."""
-
-
-def fitted_to_agent(preset: Experiment, changes: Mapping[str, Any]) -> Experiment:
-    """A preset's replay settings go with its agent, if `changes` brings one that has no replay."""
-    agent = changes.get("agent")
-    has_no_replay = issubclass(agent if isinstance(agent, type) else type(agent), RolloutAgent)
-    return unchecked(preset, **NO_REPLAY) if has_no_replay else preset
 
 
 def _refuse_replay_settings(agent: Agent, names: list[str]) -> None:

@@ -233,6 +233,6 @@ def test_settings_that_do_not_fit_a_rollout_are_refused(settings, cause):
 
 
 def test_a_presets_replay_settings_go_with_its_agent_but_the_users_are_refused():
-    assert jaxrl.preset("cartpole", {"agent": PPO()}).replay == jaxrl.Replay()
+    assert jaxrl.preset("cartpole").replace(agent=PPO()).replay == jaxrl.Replay()
     with pytest.raises(JaxrlError, match="leave out batch_size"):
         jaxrl.preset("cartpole", {"agent": PPO(), "batch_size": 64})

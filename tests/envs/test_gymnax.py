@@ -189,3 +189,13 @@ def test_an_old_environments_value_goes_on_past_its_limit():
     agent = DQN(gamma=0.9, hidden=(), target_period=5, learning_rate=0.05)
     state, _ = trained(Experiment(Gymnax(Old()), agent, 2_000, batch_size=8))
     assert agent.value(state.agent, np.zeros(1)) == pytest.approx(10, abs=0.2)
+
+
+def test_a_wrapper_that_keeps_up_the_final_observation_does_not_hide_one_that_does_not():
+    class Shifted(GymnaxWrapper):
+        def step(self, key, state, action, params=None):
+            obs, *rest, info = self._env.step(key, state, action, params)
+            return obs + 1, *rest, info | {"final_observation": info["final_observation"] + 1}
+
+    found = outcomes(Gymnax(Rescaled(Shifted(Old()))), np.ones(5, int))
+    assert found.obs.ravel().tolist() == [10] * 5 and found.truncated[-1]

@@ -225,3 +225,9 @@ def test_subsets_and_comparisons_remember_unfinished_runs(tmp_path):
         "b: 2 of 4 runs are not finished.",
         "Arms with no finished run are left out; they lack 4 runs.",
     ]
+
+
+def test_an_arm_that_overrides_a_change_does_not_hide_it(tmp_path):
+    train(MAZE, 1, sweep=[{"agent.tau": 1}, {"agent.gamma": 0.5}], out=tmp_path)
+    with pytest.raises(JaxrlError, match=r"agent.tau was 1.0, now 0.5"):
+        train(MAZE.override({"agent.tau": 0.5}), 1, sweep=[{"agent.tau": 1}, {"agent.gamma": 0.6}], out=tmp_path)
