@@ -54,10 +54,8 @@ class PPO(RolloutAgent):
     def init(self, key: Array, observation_space: Space, action_space: Space) -> AgentState:
         state = AgentState(None, None, None, *self.accept_spaces(observation_space, action_space))
         models, keys = self._models(state), randomness.split(key)
-        actor, critic = (
-            models["actor"].init(keys[0], spaces.size(state.action_space)),
-            models["critic"].init(keys[1], 1),
-        )
+        actor = models["actor"].init(keys[0], spaces.size(state.action_space))
+        critic = models["critic"].init(keys[1], 1)
         if self.actor_network is None:
             last = f"layer_{len(self.hidden)}"
             actor["params"][last] = jax.tree.map(lambda x: _FIRST_OUTPUT_SCALE * x, actor["params"][last])
@@ -122,15 +120,12 @@ class PPO(RolloutAgent):
             policy = _policy(state, variables, batch.obs, output)
             change = policy.log_probability(batch.action) - batch.log_probability
             ratio, entropy = jnp.exp(change), policy.entropy().mean()
-            loss, clipped = (
-                self.policy_loss(ratio, batch.advantage),
-                jnp.mean(jnp.abs(ratio - 1) > self.clip, dtype=jnp.float32),
-            )
+            loss = self.policy_loss(ratio, batch.advantage)
             report = {
                 "policy_loss": loss,
                 "entropy": entropy,
                 "approx_kl": jnp.mean(ratio - 1 - change),
-                "clip_share": clipped,
+                "clip_share": jnp.mean(jnp.abs(ratio - 1) > self.clip, dtype=jnp.float32),
             }
             return loss - self.entropy_bonus * entropy, report
 
@@ -140,9 +135,9 @@ class PPO(RolloutAgent):
 
         params, optimizers = dict(state.params), dict(state.optimizer_state)
         metrics: dict[str, Array] = {}
-        for (name, model), loss, own_key in zip(
-            self._models(state).items(), [actor_loss, critic_loss], randomness.split(key), strict=True
-        ):
+        models, losses = self._models(state), {"actor": actor_loss, "critic": critic_loss}
+        for name, own_key in zip(losses, randomness.split(key), strict=True):
+            model, loss = models[name], losses[name]
             learned = params[name], optimizers[name]
             params[name], optimizers[name], report = self.fit(own_key, model, loss, learned, rows, update_count)
             metrics |= report

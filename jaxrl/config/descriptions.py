@@ -17,6 +17,7 @@ from jaxrl.core.component import setting_fields
 from jaxrl.core.errors import JaxrlError
 
 OPAQUE = "$opaque"  # marks a function or a plain object, whose description only hints at what it does
+LEAVES = "$leaves"  # of one that is a pytree: they may be traced, and then only their values tell it from another
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "numpy")
 
 
@@ -49,7 +50,8 @@ def describe(value: Any, depth: int = 0) -> Any:
         if value is optimizer:
             return {"function": name}
     name = _full_name(value if hasattr(value, "__qualname__") else type(value))
-    return {"custom": name, OPAQUE: True} | inner(_insides(value))
+    leaves = [leaf for leaf in jax.tree.leaves(value) if leaf is not value]
+    return {"custom": name, OPAQUE: True} | inner(_insides(value) | ({LEAVES: leaves} if leaves else {}))
 
 
 def rebuild(description: Any, using: Iterable[type] = ()) -> Any:

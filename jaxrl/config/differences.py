@@ -4,7 +4,7 @@ import enum
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from jaxrl.config.descriptions import OPAQUE, brief, kind_of
+from jaxrl.config.descriptions import LEAVES, OPAQUE, brief, kind_of
 
 ABSENT = "absent"
 _MARKERS = ("type", "custom", "function", OPAQUE)
@@ -48,6 +48,8 @@ def differences(old: Any, new: Any, hints: Hints = Hints.ALL, path: str = "") ->
     if opaque and hints is Hints.LASTING:  # a function may have moved into another
         alike = str(kind_of(old)).split(".")[-1] == str(kind_of(new)).split(".")[-1]
     if opaque and hints is Hints.NONE and "custom" in old and "custom" in new:
+        if LEAVES in old and LEAVES in new:
+            yield from differences(old[LEAVES], new[LEAVES], hints, path)
         return
     if not alike:
         yield Difference(path, old, new)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from PIL.Image import Image
 
@@ -62,7 +63,7 @@ class Pendulum(Environment):
         return jnp.stack([jnp.cos(world.angle), jnp.sin(world.angle), world.velocity])
 
     def draw_frame(self, world: PendulumWorld, obs: Array) -> Image:
-        picture, tip = canvas.Canvas(1.3), (-obs[1], obs[0])
+        picture, tip = canvas.Canvas(1.3), (-np.sin(world.angle), np.cos(world.angle))
         picture.line((0, 0), tip, 0.1, canvas.RED)
         picture.disc(tip, 0.05, canvas.RED)
         picture.disc((0, 0), 0.07, "black")

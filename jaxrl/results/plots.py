@@ -51,6 +51,8 @@ def draw_curves(axes: Axes, curves: Sequence[Curve], metric: str) -> None:
         axes.fill_between(curve.steps, low, finite(high), color=colour, alpha=0.25, linewidth=0, zorder=2)
         if len(curves) == 1:
             axes.plot(curve.steps, curve.values[:_MOST_SEEDS].T, color="0.5", alpha=0.25, linewidth=0.6, zorder=1)
+    if drawn.size and any(np.isneginf(low).any() for _, low, _ in bands):
+        axes.set_ylim(bottom=floor)
     if len(curves) > 1:
         _legend(axes, lines, [_with_failures(curve.label, curve.diverged) for curve in named])
     axes.set_title(_title(curves), fontsize="medium")

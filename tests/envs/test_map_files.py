@@ -101,6 +101,7 @@ def test_any_grid_reads_back(file_of, rows, separator, ending):
         ("S # #\n#   G\n", "set map.spaced to true"),
         ("[[0, 1], [0]]", "ragged"),
         ("[]", "no rows"),
+        ("type octile\nheight 3\nwidth 2\nmap\n..\n..\n", "2×2, which is not the size in its heading"),
         ("S,,1\n0,,G\n", "column 2 is blank in every row"),
         (" \n\n", "holds no map"),
         pytest.param(("." * 257 + "\n") * 2, "2×257, and the limit is 256×256", id="wide"),

@@ -177,3 +177,18 @@ def test_a_digest_sees_every_change_of_behaviour():
         lambda x: 1 - x,
     ]
     assert len({digest_of(function, np.float32(1)) for function in functions}) == len(functions)
+
+
+def test_the_values_in_a_traced_pytree_of_ones_own_count(tmp_path):
+    class Curried(Bandit):
+        wage: object = jaxrl.setting(None, traced=True)
+
+        def pay(self, action):
+            return self.wage(0.0)
+
+    def paying(wage):
+        return WAGE.replace(env=Curried(wage=jax.tree_util.Partial(jnp.add, wage)))
+
+    jaxrl.train(paying(1.0), out=tmp_path)
+    with pytest.raises(JaxrlError, match=r"env.wage was \[1.0\], now \[5.0\]"):
+        jaxrl.train(paying(5.0), out=tmp_path)

@@ -31,7 +31,9 @@ def rows_of(text: str, spaced: bool | None) -> list[list[Mark]]:
     if "[" in text:
         rows = _nested_rows(text)
     elif is_moving_ai(text):
-        rows = _text_rows(written[4:], lines, False)
+        rows, sides = _text_rows(written[4:], lines, False), dict(line.split() for _, line in written[1:3])
+        if sides != {"HEIGHT": str(len(rows)), "WIDTH": str(len(rows[0]))}:
+            raise JaxrlError(f"the map is {len(rows)}×{len(rows[0])}, which is not the size in its heading")
     else:
         rows = _rows_below_a_size(written, lines, spaced)
     _check_size(rows)
@@ -39,7 +41,7 @@ def rows_of(text: str, spaced: bool | None) -> list[list[Mark]]:
 
 
 def is_moving_ai(text: str) -> bool:
-    return bool(re.match(r"\s*TYPE \w+\s+(?:(?:HEIGHT|WIDTH) \d+\s+){2}MAP\s+\S", text))
+    return bool(re.match(r"\s*TYPE \w+ *\n\s*(?:(?:HEIGHT|WIDTH) \d+ *\n\s*){2}MAP *\n\s*[^\s,;\"]", text))
 
 
 def _rows_below_a_size(written: Lines, lines: Lines, spaced: bool | None) -> list[list[Mark]]:
@@ -119,17 +121,11 @@ def _without_labels(rows: list[list[Mark]]) -> list[list[Mark]]:
     """Drop a row and a column that only count the others, as pandas writes them."""
 
     def counts_up(marks: list[Mark], at_least: int) -> bool:
-        texts = [mark.text for mark in marks]
-        return len(texts) >= at_least and any(
-            texts == [str(first + index) for index in range(len(texts))] for first in (0, 1)
-        )
+        counts = ([str(first + index) for index in range(len(marks))] for first in (0, 1))
+        return len(marks) >= at_least and [mark.text for mark in marks] in counts
 
-    if (
-        len(rows) > 1
-        and not rows[0][0].text
-        and counts_up(rows[0][1:], 1)
-        and counts_up([row[0] for row in rows[1:]], 1)
-    ):
+    has_blank_corner = not rows[0][0].text
+    if has_blank_corner and counts_up(rows[0][1:], 1) and counts_up([row[0] for row in rows[1:]], 1):
         return [row[1:] for row in rows[1:]]
     if len(rows) > 1 and counts_up(rows[0], 3):
         rows = rows[1:]
