@@ -63,8 +63,8 @@ def rule_return(env, reorder_at, up_to, key):
         shop, outcome = env.step(key, shop, jnp.where(shop.stock <= reorder_at, up_to - shop.stock, 0))
         return shop, outcome.reward
 
-    first, *keys = jax.random.split(key, env.days + 1)
-    return jax.lax.scan(day, env.reset(first)[0], jnp.stack(keys))[1].sum()
+    first, rest = jax.random.split(key)
+    return jax.lax.scan(day, env.reset(first)[0], jax.random.split(rest, env.days))[1].sum()
 
 
 if __name__ == "__main__":
@@ -72,12 +72,14 @@ if __name__ == "__main__":
     print(jaxrl.check_environment(env))
 
     agent = jaxrl.DQN(gamma=0.9, hidden=(32,), learning_rate=3e-3, final_rate_share=0.0, double=True, epsilon_end=0.3)
-    results = jaxrl.train(jaxrl.Experiment(env, agent, 100_000, final_episodes=2_000), seeds=8)
+    results = jaxrl.train(
+        jaxrl.Experiment(env, agent, 100_000, train_every=2, evaluations=5, final_episodes=1_000), seeds=8
+    )
     print(results.summary())
     print(f"Fill rate: {results.metrics['fill_rate'][:, -1].mean():.1%}")
 
     rules = jnp.array([(low, high) for low in range(8) for high in range(8, env.shelves + 1)])
-    keys = jax.random.split(jax.random.key(0), 4_000)
+    keys = jax.random.split(jax.random.key(0), 1_000)
     returns = jax.lax.map(lambda rule: jax.vmap(rule_return, (None, None, None, 0))(env, *rule, keys).mean(), rules)
     gap = results.final_returns.mean() / returns.max() - 1
     print(f"The best rule has (s, S) = {rules[returns.argmax()].tolist()}, and DQN's cost differs by {gap:+.1%}")

@@ -6,6 +6,13 @@ from jaxrl.agents.rollouts import RolloutAgent
 from jaxrl.kernels import xla
 from jaxrl.runner import request
 
+if jax.__version_info__ < (0, 11):
+    # The older emitters compile three times as quickly. The runner and other processes keep the usual ones.
+    with pytest.MonkeyPatch.context() as startup:
+        startup.setenv("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false", prepend=" ")
+        jax.jit(lambda: 0)()
+    xla.FAST_ON_A_CPU["xla_cpu_use_fusion_emitters"] = True
+
 # A GPU rounds the inputs of a product by default, which the references would not forgive.
 jax.config.update("jax_default_matmul_precision", "highest")
 

@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import jax
 
+from jaxrl.core import spaces
 from jaxrl.core.errors import JaxrlError
 from jaxrl.core.types import PyTree
 from jaxrl.runner import hardware
+from jaxrl.store.weights import name_leaves
 from jaxrl.training import loop
 from jaxrl.training.experiment import Experiment
 from jaxrl.training.learning import learning_of
@@ -17,6 +19,7 @@ _WIDEST_CPU_TILE = 16
 _FLOPS_IN_A_CALL = 1e6  # the time that launching an update's kernels takes, as arithmetic
 _FLOPS_IN_A_COMPILE = 3e11
 _FLOPS_IN_A_CHUNK = {"cpu": 2e10, "gpu": 2e13}
+_BYTES_FOR_A_PIXEL = 64  # in each channel: its patches, the filters' outputs, and their gradients
 _MEMORY_SHARE = 0.8
 
 
@@ -27,6 +30,7 @@ class Footprint(NamedTuple):
     replay: int  # bytes
     working: int  # bytes that a step touches
     flops: int  # roughly, in an update
+    convolves: bool
 
     @property
     def memory(self) -> int:
@@ -55,6 +59,8 @@ def chunk_steps(experiment: Experiment, footprint: Footprint, width: int) -> int
 
 def _cpu_width(footprint: Footprint, updates: int, runs: int, fit: int) -> int:
     """The width that finishes soonest: wide tiles share a step's overhead, and narrow ones keep every core busy."""
+    if footprint.convolves:  # one run's patches already fill the cache
+        return 1
     cores, flops = hardware.cores(), max(footprint.flops, _FLOPS_IN_A_CALL / 4)
 
     def cost(width: int) -> float:
@@ -72,9 +78,11 @@ def measure(experiment: Experiment) -> Footprint:
     state, learning = jax.eval_shape(_first_state, experiment), learning_of(experiment)
     weights, replay = _bytes(state.agent.params), _bytes(state.replay)
     layer_outputs = sum(leaf.size // leaf.shape[-2] for leaf in jax.tree.leaves(state.agent.params) if leaf.ndim > 1)
-    rows = learning.rows_at_once * (learning.row_bytes(state.replay) + 16 * layer_outputs)
+    convolves = any("convolution" in name for name in name_leaves(state.agent.params))
+    patches = _BYTES_FOR_A_PIXEL * spaces.size(state.agent.observation_space) if convolves else 0
+    rows = learning.rows_at_once * (learning.row_bytes(state.replay) + 16 * layer_outputs + patches)
     working = _bytes(state.agent) + 2 * weights + rows + _bytes(state.episodes)
-    return Footprint(weights, replay, working, max(2 * weights * learning.rows_in_an_update, 1))
+    return Footprint(weights, replay, working, max(2 * weights * learning.rows_in_an_update, 1), convolves)
 
 
 def _first_state(experiment: Experiment) -> loop.LoopState:

@@ -189,3 +189,8 @@ def test_a_forecast_counts_only_what_is_left_and_writes_nothing(tmp_path):
 def test_a_policy_says_what_it_expected(results, obs, cause):
     with pytest.raises(JaxrlError, match=f"this policy takes an observation.*{cause}"):
         results.policy()(obs)
+
+
+def test_a_convolution_gets_a_tile_to_itself_on_a_cpu(monkeypatch):
+    monkeypatch.setattr(hardware, "devices", lambda: jax.devices("cpu"))
+    assert plan.group_arms({0: arms_of(jaxrl.preset("breakout"))[0]}, 64, {})[0].width == 1
