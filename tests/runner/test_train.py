@@ -2,7 +2,7 @@ import chex
 import jax
 import numpy as np
 import pytest
-from probes import OneState
+from probes import Bandit, OneState, Recorder
 from quick import MAZE, bits, train
 
 import jaxrl
@@ -194,3 +194,27 @@ def test_a_policy_says_what_it_expected(results, obs, cause):
 def test_a_convolution_gets_a_tile_to_itself_on_a_cpu(monkeypatch):
     monkeypatch.setattr(hardware, "devices", lambda: jax.devices("cpu"))
     assert plan.group_arms({0: arms_of(jaxrl.preset("breakout"))[0]}, 64, {})[0].width == 1
+
+
+@pytest.mark.usefixtures("quick_compiles")
+def test_the_best_weights_are_those_of_the_peak_and_are_scored_on_fresh_episodes():
+    class Peaking(Recorder):
+        def act(self, state, obs):
+            return super().act(state, obs) + (state.params["updates"] == 20)
+
+    class Lucky(Bandit):
+        def step(self, key, world, action):
+            world, outcome = super().step(key, world, action)
+            return world, outcome._replace(reward=10 * action + jax.random.uniform(key))
+
+    env = Lucky(payoff=lambda action: 0)
+    results = jaxrl.train(
+        jaxrl.Experiment(env, Peaking(), 30, batch_size=1, warmup_steps=0, evaluations=3, eval_episodes=1)
+    )
+    assert results.best_steps == results.agent_state(0, "best").params["updates"] == 20
+    scores = [
+        results.returns[0, 1],
+        results.best_returns[0],
+        jaxrl.evaluate(results, episodes=1, which="best").returns[0],
+    ]
+    assert len(set(scores)) == 3 and 10 <= min(scores) <= max(scores) < 11
