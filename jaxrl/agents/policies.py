@@ -30,7 +30,7 @@ class Policy(NamedTuple):
         pieces = unit_actions.split(self.space, self.output)
         keys = [key] if len(pieces) == 1 else randomness.split(key, len(pieces))
         noisy = [
-            x + self._like(jnp.exp(self._log_deviation()), x) * randomness.normal(key, x.shape)
+            x + jnp.broadcast_to(jnp.exp(self._log_deviation()), x.shape) * randomness.normal(key, x.shape)
             if isinstance(part, Box)
             else x + randomness.gumbel(key, x.shape)
             for key, (part, x) in zip(keys, pieces, strict=True)
@@ -62,7 +62,7 @@ class Policy(NamedTuple):
         return sum(found[1:], found[0])
 
     def _of_box(self, box: Box, mean: Array, value: Array) -> Array:
-        log_deviation = self._like(self._log_deviation(), mean)
+        log_deviation = jnp.broadcast_to(self._log_deviation(), mean.shape)
         at_low, at_high = ((value == np.broadcast_to(bound, value.shape)).reshape(mean.shape) for bound in box.bounds)
         z = (box.to_unit(value).reshape(mean.shape) - mean) * jnp.exp(-log_deviation)
         inside = -0.5 * (z**2 + math.log(2 * math.pi)) - log_deviation
@@ -71,7 +71,3 @@ class Policy(NamedTuple):
     def _log_deviation(self) -> Array:
         assert self.log_deviation is not None
         return self.log_deviation
-
-    @staticmethod
-    def _like(row: Array, x: Array) -> Array:
-        return jnp.broadcast_to(row, x.shape)

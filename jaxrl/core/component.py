@@ -116,9 +116,13 @@ def is_part_class(value: Any) -> bool:
     return isinstance(value, type) and issubclass(value, Component)
 
 
+def is_built_in(kind: type) -> bool:
+    return kind.__module__.startswith("jaxrl.")
+
+
 def successor(kind: type[Component], current: Any) -> Component:
     """A part of class `kind` to take the place of `current`, whose settings it keeps if it is a variant of that."""
-    nearest = next(each for each in kind.__mro__ if each is type(current) or each.__module__.startswith("jaxrl."))
+    nearest = next(each for each in kind.__mro__ if each is type(current) or is_built_in(each))
     is_variant = nearest is type(current)
     try:
         return kind.like(current) if is_variant else kind()

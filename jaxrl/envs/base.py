@@ -12,7 +12,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxrl.core.component import Component, derived
+from jaxrl.core.component import Component, derived, is_built_in
 from jaxrl.core.simple_spaces import TracedBoundsError
 from jaxrl.core.spaces import Space, as_space, as_spaces
 from jaxrl.core.types import Outcome, PyTree
@@ -59,12 +59,12 @@ class Environment(Component, abc.ABC):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         for name in _SPACES:
-            if isinstance(own := vars(cls).get(name), property) and not _is_built_in(cls):
+            if isinstance(own := vars(cls).get(name), property) and not is_built_in(cls):
                 setattr(cls, name, property(functools.partial(_space_even_if_traced, name, own), doc=own.__doc__))
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not _is_built_in(type(self)):
+        if not is_built_in(type(self)):
             with contextlib.suppress(*_TRACED), jax.ensure_compile_time_eval():
                 vars(self)["_known_spaces"] = {name: as_space(getattr(self, name)) for name in _SPACES}
 
@@ -119,7 +119,7 @@ class Environment(Component, abc.ABC):
     @property
     def _needs_watching(self) -> bool:
         """Whether the loop must check the values of its observations, which costs a little time."""
-        return not _is_built_in(type(self))
+        return not is_built_in(type(self))
 
     def draw_frame(self, world: PyTree, obs: PyTree) -> "Image | np.ndarray":
         """A picture of one moment for `play`, from NumPy values: a Pillow image, or RGB bytes as [row, column, 3]."""
@@ -145,7 +145,3 @@ def _space_even_if_traced(name: str, declared: property, env: Environment) -> Sp
         if env._known_spaces is None:
             raise
         return env._known_spaces[name]
-
-
-def _is_built_in(kind: type) -> bool:
-    return kind.__module__.startswith("jaxrl.")

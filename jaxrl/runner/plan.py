@@ -95,8 +95,7 @@ class Plan:
     def tiles(self, runs: Sequence[RunId], folder: Folder | None) -> list[Tile]:
         """Tiles for `runs`. Those that a checkpoint holds stay together, at its width."""
         group_of, left, tiles = {arm: group for group in self.groups for arm in group.arms}, set(runs), []
-        orders = [order for group in self.groups for order in self._orders(group, left)]
-        for checkpoint in folder.checkpoints(self.manifest.arms, orders) if folder else ():
+        for checkpoint in self._checkpoints(folder, left) if folder else ():
             if held := [run for run in checkpoint.runs if run in left]:
                 tiles.append(Tile(dataclasses.replace(group_of[held[0][0]], width=checkpoint.width), held, checkpoint))
                 left -= set(held)
@@ -105,6 +104,10 @@ class Plan:
             if run in left:
                 fresh[group_of[run[0]]].append(run)
         return tiles + [tile for group, own in fresh.items() for tile in _cut(group, own)]
+
+    def _checkpoints(self, folder: Folder, unfinished: Collection[RunId]) -> list[Checkpoint]:
+        orders = [order for group in self.groups for order in self._orders(group, unfinished)]
+        return folder.checkpoints(self.manifest.arms, orders)
 
     def _runs_of(self, group: Group) -> list[RunId]:
         return [(arm, seed) for arm in group.arms for seed in self.request.seeds]

@@ -14,11 +14,11 @@ from jaxrl.store import files, locks, migrations
 from jaxrl.store.arms import Arm
 from jaxrl.store.files import Arrays, PathLike
 from jaxrl.store.manifest import Manifest
-from jaxrl.store.names import TILE_FILE, UNFINISHED_TILE_FILE, RunId
+from jaxrl.store.names import TILE_FILE, TILE_LOCK, UNFINISHED_TILE_FILE, RunId
 from jaxrl.store.records import Columns, Record, Which
 
 _SHARD = re.compile(r"shard-\d+-of-\d+")
-_TILE_LOCK = re.compile(r"\d+-\d+-[0-9a-f]{8}\.lock")
+_HEADING = ("runs", "experiments")  # the arrays that say whose a tile or a checkpoint is
 
 
 class Checkpoint(NamedTuple):
@@ -95,7 +95,7 @@ class Folder:
         """The tiles under way, the most advanced first. `orders` help to find the runs of those of format 1."""
         found = []
         for path in self._files("checkpoints", TILE_FILE):
-            if heading := self._read_checkpoint(path, lambda name: name in ("runs", "experiments", "step", "diverged")):
+            if heading := self._read_checkpoint(path, lambda name: name in (*_HEADING, "step", "diverged")):
                 width = len(heading["diverged"])
                 if "runs" in heading:
                     runs = [(arm, seed) for arm, seed in heading["runs"].tolist()]
@@ -106,7 +106,7 @@ class Folder:
         return sorted(found, key=lambda checkpoint: (-checkpoint.step, checkpoint.name))
 
     def read_checkpoint(self, name: str) -> Arrays | None:
-        return self._read_checkpoint(self._checkpoint(name), lambda name: name not in ("runs", "experiments"))
+        return self._read_checkpoint(self._checkpoint(name), lambda name: name not in _HEADING)
 
     def write_checkpoint(self, name: str, snapshot: Arrays, runs: Sequence[RunId], arms: Mapping[int, Arm]) -> None:
         self._write(self._checkpoint(name), snapshot | {"runs": np.array(runs, np.int64)}, runs, arms)
@@ -125,7 +125,7 @@ class Folder:
 
     def note_shard(self, rank: int, total: int) -> None:
         with files.writing(self.path):
-            (self._root / "locks" / f"shard-{rank}-of-{total}").touch()
+            self._shard(rank, total).touch()
 
     def has_seen_every_shard(self, total: int) -> bool:
         return all(map(Path.exists, self._shards(total)))
@@ -147,7 +147,7 @@ class Folder:
             if self.has_seen_every_shard(total):
                 leftovers += self._shards(total)
         leftovers += [path for part in ("checkpoints", "tiles") for path in self._files(part, UNFINISHED_TILE_FILE)]
-        for path in self._files("locks", _TILE_LOCK):
+        for path in self._files("locks", TILE_LOCK):
             with self.holding_tile(path.stem) as is_free:
                 if is_free:
                     leftovers.append(path)
@@ -155,7 +155,10 @@ class Folder:
             path.unlink(missing_ok=True)
 
     def _shards(self, total: int) -> Iterator[Path]:
-        return (self._root / "locks" / f"shard-{rank}-of-{total}" for rank in range(total))
+        return (self._shard(rank, total) for rank in range(total))
+
+    def _shard(self, rank: int, total: int) -> Path:
+        return self._root / "locks" / f"shard-{rank}-of-{total}"
 
     def _tile(self, name: str) -> Path:
         return self._root / "tiles" / f"{name}.npz"
@@ -185,16 +188,13 @@ class Folder:
 
 
 def _read_record(path: Path, arms: Sequence[Arm]) -> Record:
-    def is_heading(name: str) -> bool:
-        return name in ("runs", "experiments")
-
     def weights(which: Which) -> Arrays:
-        found = files.read_arrays(path, lambda name: is_heading(name) or name.startswith(f"{which}/"))
+        found = files.read_arrays(path, lambda name: name in _HEADING or name.startswith(f"{which}/"))
         if any(name not in found or found[name].tobytes() != array.tobytes() for name, array in heading.items()):
             raise JaxrlError(f"{path} was replaced after these results were loaded; load the folder again")
         return files.under(f"{which}/", found)
 
-    heading = files.read_arrays(path, is_heading)
+    heading = files.read_arrays(path, lambda name: name in _HEADING)
     with files.reading(path, files.REDO_ITS_RUNS):
         columns = Columns.from_table(heading["runs"])
     _check_owner(path, heading, columns.runs, arms)

@@ -8,7 +8,9 @@ from jaxrl.config.descriptions import fingerprint
 
 RunId: TypeAlias = tuple[int, int]  # an arm's number and a seed
 
-TILE_FILE = re.compile(r"\d+-\d+-[0-9a-f]{8}\.npz")
+_TILE_NAME = r"\d+-\d+-[0-9a-f]{8}"
+TILE_LOCK = re.compile(rf"{_TILE_NAME}\.lock")
+TILE_FILE = re.compile(rf"{_TILE_NAME}\.npz")
 UNFINISHED_TILE_FILE = re.compile(rf"{TILE_FILE.pattern}\.[0-9a-f]{{8}}\.tmp")
 
 
